@@ -1,0 +1,150 @@
+package wal
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+
+	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/window"
+	"github.com/etcd-forensics/etcd-forensics/internal/wire"
+)
+
+// A segment is a run of frames, ended by a zero word or by the end of the file:
+//
+//	frame   | word u64 LE | record | zero padding to 8 bytes |
+//	word    bits 0-55 record length; if bit 63 is set, bits 56-58 padding length
+//	record  protobuf {1 type, 2 CRC-32C of all data so far, 3 data}
+//	entry   protobuf {1 type, 2 term, 3 index, 4 payload}, the data of an entry record
+//
+// etcd's decoder allocates and copies each record twice and cannot resume after a bad one, so
+// frames are read here. It remains the authority on what etcd accepts: see EtcdError.
+const (
+	wordSize   = 8
+	sectorSize = 512
+	// Type, CRC and data length never take more than this.
+	recordHeadSize = 24
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+type record struct {
+	kind int64
+	crc  uint32
+	data []byte
+}
+
+// parseWord returns the length of the record and of the whole frame.
+func parseWord(frame []byte) (recordSize, frameSize int64, ok bool) {
+	word := binary.LittleEndian.Uint64(frame)
+	recordSize = int64(word & (1<<56 - 1))
+	padding := -recordSize & 7
+	top := uint64(0)
+	if padding != 0 {
+		top = 0x80 | uint64(padding)
+	}
+	return recordSize, wordSize + recordSize + padding, recordSize > 0 && word>>56 == top
+}
+
+// headFits reports whether the first bytes of a record agree with the length in its word. It
+// lets a damaged length be rejected before that many bytes are read.
+func headFits(head []byte, recordSize int64) bool {
+	if len(head) < 2 || head[0] != 0x08 || int64(head[1]) < etcdwal.MetadataType || int64(head[1]) > etcdwal.SnapshotType {
+		return false
+	}
+	used := 2
+	for _, tag := range []byte{0x10, 0x1a} {
+		if int64(used) == recordSize || used >= len(head) || head[used] != tag {
+			continue
+		}
+		value, n := binary.Uvarint(head[used+1:])
+		if n <= 0 {
+			return false
+		}
+		if used += 1 + n; tag == 0x1a {
+			return value == uint64(recordSize-int64(used))
+		}
+	}
+	return int64(used) == recordSize
+}
+
+func parseFrame(frame []byte) (record, bool) {
+	if len(frame) < wordSize {
+		return record{}, false
+	}
+	recordSize, frameSize, ok := parseWord(frame)
+	if !ok || frameSize != int64(len(frame)) {
+		return record{}, false
+	}
+	var r record
+	s := wire.Scan(frame[wordSize : wordSize+recordSize])
+	for s.Next() {
+		switch s.Field {
+		case 1:
+			r.kind = s.Signed()
+		case 2:
+			r.crc = uint32(s.Number())
+		case 3:
+			r.data = s.Data()
+		default:
+			s.Reject()
+		}
+	}
+	return r, s.OK()
+}
+
+func (r record) follows(crc uint32) bool { return crc32.Update(crc, castagnoli, r.data) == r.crc }
+
+// hasZeroSector is etcd's test for a torn write: some piece of the record, split at sector
+// boundaries, never reached the disk.
+func hasZeroSector(body []byte, offset int64) bool {
+	for len(body) > 0 {
+		n := min(int64(len(body)), sectorSize-offset%sectorSize)
+		if window.AllZero(body[:n]) {
+			return true
+		}
+		body, offset = body[n:], offset+n
+	}
+	return false
+}
+
+type rawEntry struct {
+	kind        uint64
+	term, index uint64
+	payload     []byte
+}
+
+func parseEntry(data []byte) (rawEntry, bool) {
+	var e rawEntry
+	s := wire.Scan(data)
+	for s.Next() {
+		switch s.Field {
+		case 1:
+			e.kind = s.Number()
+		case 2:
+			e.term = s.Number()
+		case 3:
+			e.index = s.Number()
+		case 4:
+			e.payload = s.Data()
+		default:
+			s.Reject()
+		}
+	}
+	return e, s.OK() && e.index > 0 && e.index < 1<<62
+}
+
+// IsSegment reports whether head, the first 64 or more bytes of a file, opens a WAL segment.
+func IsSegment(head []byte) bool {
+	for _, want := range []int64{etcdwal.CrcType, etcdwal.MetadataType} {
+		if len(head) < wordSize+2 {
+			return false
+		}
+		recordSize, frameSize, ok := parseWord(head)
+		if !ok || !headFits(head[wordSize:], recordSize) || int64(head[wordSize+1]) != want {
+			return false
+		}
+		head = head[min(frameSize, int64(len(head))):]
+	}
+	return true
+}

@@ -1,0 +1,145 @@
+// Package wal reads an etcd write-ahead log as written by etcd 3.1 to 3.7.
+//
+// [Open] checks every record against the CRC chain and keeps each entry's position, never its
+// payload. It takes no lock and cannot write. Bad bytes are never an error or a panic: they are
+// reported as [Damage], and reading resumes at the next record whose checksum can be verified.
+package wal
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/window"
+)
+
+// Segment is one .wal file.
+//
+// If File also has a method NextData(offset int64) int64, which returns the first position at or
+// after offset that is not in a hole, preallocated space is passed over without being read.
+type Segment struct {
+	Name string
+	File io.ReaderAt
+	Size int64
+}
+
+// Entry is a raft entry and where it lies.
+type Entry struct {
+	Index, Term uint64
+	// Fingerprint is equal for entries with equal payloads. It is not keyed: do not publish it.
+	Fingerprint [16]byte
+	Offset      int64  // of its frame
+	Size        uint32 // of its frame
+	Segment     uint16 // position in Log.Segments
+	Kind        Kind
+}
+
+// HardState is raft's persistent vote and commit position.
+type HardState struct{ Term, Vote, Commit uint64 }
+
+// Snapshot is the log's record of a raft snapshot.
+type Snapshot struct {
+	Index, Term      uint64
+	Voters, Learners []uint64 // etcd 3.5 and later
+	// Received is set if the snapshot replaced the log before it: it came from the leader.
+	Received bool
+}
+
+// DamageKind tells an ordinary crash from the loss of data.
+type DamageKind string
+
+// The kinds of damage.
+const (
+	TornTail DamageKind = "torn-tail" // the last write never finished; etcd cuts it off at start
+	Corrupt  DamageKind = "corrupt"
+	Gap      DamageKind = "gap" // segments or entries are absent, and no snapshot explains it
+)
+
+// Damage is a part of the log that could not be used.
+type Damage struct {
+	Kind    DamageKind
+	Segment int
+	Offset  int64
+	Reason  string // a clause in plain words that never quotes file content
+	// After and Before are the indexes of the readable entries around it; 0 if there is none.
+	After, Before uint64
+}
+
+// Log is an indexed WAL.
+type Log struct {
+	MemberID, ClusterID uint64
+	Segments            []Segment `json:"-"`
+	// Entries is the effective log in index order. Snapshots and damage leave gaps in it.
+	Entries []Entry `json:"-"`
+	// Overwritten holds entries that a later leader or a snapshot replaced, in file order.
+	Overwritten []Entry `json:"-"`
+	// HardState is the last one written. Its Commit can trail what the member had applied.
+	HardState HardState
+	// Committed is the highest index up to which Entries are known to be committed.
+	Committed uint64
+	Snapshots []Snapshot
+	Damage    []Damage
+}
+
+// Find returns the entry of the effective log with the given index, or nil.
+func (l *Log) Find(index uint64) *Entry {
+	if at, ok := search(l.Entries, index); ok {
+		return &l.Entries[at]
+	}
+	return nil
+}
+
+// Between returns the entries of the effective log with first <= Index <= last.
+func (l *Log) Between(first, last uint64) []Entry {
+	from, _ := search(l.Entries, first)
+	to, found := search(l.Entries, last)
+	if found {
+		to++
+	}
+	return l.Entries[from:max(from, to)]
+}
+
+func search(entries []Entry, index uint64) (int, bool) {
+	if len(entries) > 0 {
+		if guess := index - entries[0].Index; guess < uint64(len(entries)) && entries[guess].Index == index {
+			return int(guess), true
+		}
+	}
+	return slices.BinarySearchFunc(entries, index, func(e Entry, index uint64) int { return cmp.Compare(e.Index, index) })
+}
+
+// Reader fetches payloads. It is fastest in index order, up or down, and is not safe for
+// concurrent use.
+type Reader struct {
+	log     *Log
+	segment int
+	window  *window.Reader
+}
+
+// NewReader returns a Reader for the log's entries.
+func (l *Log) NewReader() *Reader { return &Reader{log: l} }
+
+// ErrChanged means that a file no longer holds what [Open] found in it.
+var ErrChanged = errors.New("a WAL file changed while it was being read; work on a copy of a stopped member")
+
+// Payload returns the entry's data, which can hold values and passwords. It lasts until the next call.
+func (r *Reader) Payload(entry *Entry) ([]byte, error) {
+	if int(entry.Segment) >= len(r.log.Segments) {
+		return nil, ErrChanged
+	}
+	if r.window == nil || r.segment != int(entry.Segment) {
+		segment := r.log.Segments[entry.Segment]
+		r.segment, r.window = int(entry.Segment), window.New(segment.File, segment.Size)
+	}
+	frame, err := r.window.Slice(entry.Offset, int64(entry.Size))
+	if err != nil {
+		return nil, errors.Join(ErrChanged, err)
+	}
+	if stored, ok := parseFrame(frame); ok {
+		if decoded, ok := parseEntry(stored.data); ok && decoded.index == entry.Index {
+			return decoded.payload, nil
+		}
+	}
+	return nil, ErrChanged
+}

@@ -1,0 +1,173 @@
+package align
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/chain"
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// Input is a db and the log to hold it against.
+type Input struct {
+	DB     *history.History
+	State  *bolt.State
+	Member uint64 // 0 if unknown
+	Chain  *chain.Chain
+	// Seed is an independent earlier state from which Chain leads on, or nil.
+	Seed *Seed
+}
+
+type checker struct {
+	Input
+	ctx    context.Context
+	model  replay.Model
+	cursor chain.Cursor
+	end    uint64 // the last entry that the db claims and the chain holds
+	// anchored is set if the db's head must be the revision after end.
+	anchored bool
+	// top is the last revision before an unreadable one.
+	top int64
+}
+
+// Check holds the db against the log. An error means that the context ended or a file changed.
+func Check(ctx context.Context, in Input) (*Result, error) {
+	c := newChecker(ctx, in)
+	result := c.check()
+	return result, c.err()
+}
+
+func newChecker(ctx context.Context, in Input) *checker {
+	c := &checker{Input: in, ctx: ctx, model: replay.Model{Catalog: in.DB.Catalog, Member: in.Member}, top: in.DB.Head}
+	c.end = min(in.State.ConsistentIndex, in.Chain.Last)
+	if len(in.DB.Lost) > 0 {
+		c.top = in.DB.Lost[0].First - 1
+	}
+	c.anchored = c.end == in.State.ConsistentIndex && len(in.DB.Lost) == 0
+	return c
+}
+
+func (c *checker) err() error { return cmp.Or(c.ctx.Err(), c.cursor.Err, c.model.Err) }
+
+func (c *checker) check() *Result {
+	if c.Seed == nil {
+		return c.checkWindow()
+	}
+	result, located := c.checkFromSeed()
+	if located {
+		return result
+	}
+	window := c.checkWindow()
+	first := result.First()
+	switch {
+	case window.Unrelated || result.Unrelated && window.Matched == 0:
+		return &Result{Unrelated: true}
+	case first == nil:
+		window.Limits = append(result.Limits, window.Limits...)
+		return window
+	case window.FaultCount == 0 && window.Matched > 0 && c.Seed.Index == 0 && c.startsWithFirstWrite(window):
+		*first = Fault{Kind: OtherBase, Revision: 2, Exact: true, Count: window.Timeline.Revisions[0] - 1}
+	case first.Kind != Departed:
+		return result
+	}
+	// The window's faults are consequences, but its timeline holds.
+	window.Faults, window.FaultCount, window.Sound = []Fault{*first}, window.FaultCount+1, c.Seed
+	return window
+}
+
+func (c *checker) startsWithFirstWrite(window *Result) bool {
+	return window.Timeline.Start == 0 && window.Timeline.Revisions[0] > 1
+}
+
+func (c *checker) step(index uint64) *replay.Step { return c.cursor.Step(c.Chain.Entry(index)) }
+
+func (c *checker) kind(index uint64) wal.Kind {
+	entry, _ := c.Chain.Entry(index)
+	return entry.Kind
+}
+
+func (c *checker) interrupted(index uint64) bool { return index%256 == 0 && c.ctx.Err() != nil }
+
+func canWrite(kind wal.Kind) bool {
+	return kind == wal.Put || kind == wal.Delete || kind == wal.Txn || kind == wal.LeaseRevoke
+}
+
+// predictAt tests the entry at index against the db as it was at a revision.
+func (c *checker) predictAt(index uint64, revision int64, side *replay.Side) *replay.Effect {
+	return c.model.Predict(c.step(index), &history.Moment{History: c.DB, At: revision}, side)
+}
+
+// yields reports whether the entry at index, if not refused, writes exactly the db's revision.
+func (c *checker) yields(index uint64, revision int64, side *replay.Side) bool {
+	return canWrite(c.kind(index)) && c.DB.Holds(c.predictAt(index, revision-1, side).Writes)
+}
+
+// describe fills in what the fault's entry asks for. key is a key that it writes, if known.
+func (c *checker) describe(fault Fault, write *history.Record) Fault {
+	if write != nil {
+		fault.Key, fault.IsDelete = bytes.Clone(c.DB.Catalog.Key(write.Key)), write.Tombstone
+	}
+	if fault.Count = max(fault.Count, 1); fault.Index == 0 {
+		return fault
+	}
+	step := c.step(fault.Index)
+	fault.Request, fault.Term = step.Kind, step.Entry.Term
+	fault.Anonymous, fault.AuthRevision = step.User == "", step.AuthRevision
+	if writes := step.Op.Writes(); write == nil && len(writes) > 0 {
+		fault.Key, fault.IsDelete = bytes.Clone(writes[0].Key), writes[0].Type == request.Delete
+	}
+	return fault
+}
+
+// checkSide compares the leases and auth that the log dictates at the end with the db's. Up to 3.4
+// those buckets can be ahead of the consistent index, so whatever later entries touch is left out.
+func (c *checker) checkSide(result *Result, dictated *replay.Side) {
+	if c.end != c.State.ConsistentIndex {
+		return
+	}
+	side := dictated.Clone()
+	for index := c.end + 1; index <= c.Chain.Last; index++ {
+		if kind := c.kind(index); kind == wal.LeaseGrant || kind == wal.LeaseRevoke {
+			side.Leases[c.step(index).Lease] = replay.Maybe
+		} else if kind == wal.AuthChange {
+			side.Auth = nil
+		}
+	}
+	readable := func(buckets ...string) bool {
+		return !slices.ContainsFunc(buckets, func(bucket string) bool { return slices.Contains(c.State.Unreadable, bucket) })
+	}
+	if result.Seeded && side.Auth != nil && readable("auth", "authUsers", "authRoles") {
+		result.AuthRevision, result.AuthDiffers = side.Auth.Revision, !side.Auth.SameRules(replay.NewAuth(c.State.Auth))
+	}
+	if result.FaultCount > 0 || !readable("lease") {
+		return
+	}
+	for _, lease := range c.State.Leases {
+		if side.Lease(lease.ID) == replay.No {
+			result.ExtraLeases = append(result.ExtraLeases, lease.ID)
+		}
+		delete(side.Leases, lease.ID)
+	}
+	for id, exists := range side.Leases {
+		if exists == replay.Yes {
+			result.LostLeases = append(result.LostLeases, id)
+		}
+	}
+	slices.Sort(result.LostLeases)
+	// Without the uncommitted tail, an old db's buckets may show one entry more than the chain.
+	if _, log := c.Chain.Entry(c.Chain.Last); side.Version <= 4 && log != nil && tailTouchesLeases(log, c.Chain.Last) {
+		result.LostLeases, result.ExtraLeases = nil, nil
+	}
+}
+
+func tailTouchesLeases(log *chain.Log, after uint64) bool {
+	return slices.ContainsFunc(log.Between(after+1, log.Last()), func(e wal.Entry) bool {
+		return e.Kind == wal.LeaseGrant || e.Kind == wal.LeaseRevoke
+	})
+}

@@ -1,0 +1,234 @@
+package align
+
+import (
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// pin is an entry that, by its content, may have written a revision.
+type pin struct {
+	index    uint64
+	revision int64
+}
+
+// window searches for the place where a log without a known start meets the db's history.
+type window struct {
+	*checker
+	// side holds only what is true throughout the log.
+	side           *replay.Side
+	authKnownAfter uint64
+	tried          []*Result
+}
+
+// checkWindow checks what the log and the retained history have in common. No file says which
+// entry wrote which revision, so it proposes starts and lets the walk judge them.
+func (c *checker) checkWindow() *Result {
+	switch {
+	case c.end+1 < c.Chain.First || c.Chain.Last < c.Chain.First:
+		return &Result{Limits: []string{"the log holds no entry that the db has applied"}}
+	case c.top < c.DB.Compacted:
+		return &Result{Limits: []string{"compacted records are unreadable, and the log does not reach back to them"}}
+	}
+	w := &window{checker: c}
+	w.deriveSide()
+	if earliest, found := w.traceBack(); found {
+		w.try(earliest)
+	}
+	if len(w.tried) == 0 || !w.explainsAll(w.tried[0]) {
+		w.tryPins()
+	}
+	result := w.choose()
+	if result.FaultCount == 0 && !result.Timeline.IsEmpty() && !result.Unrelated {
+		w.checkCompactedKeys(result)
+	}
+	return result
+}
+
+func (w *window) deriveSide() {
+	w.side = replay.SideOf(w.State)
+	w.side.OtherLeases = replay.Maybe
+	w.authKnownAfter = w.Chain.Last + 1 // no walk gets that far
+	if slices.ContainsFunc(w.State.Unreadable, func(bucket string) bool { return bucket != "members" }) {
+		w.side.Auth = nil
+		return
+	}
+	for index := w.Chain.First; index <= w.Chain.Last && !w.interrupted(index); index++ {
+		if kind := w.kind(index); changesSide(kind) {
+			if w.side.Forget(&w.step(index).Request); kind == wal.AuthChange {
+				w.authKnownAfter = index
+			}
+		}
+	}
+	if w.end < w.State.ConsistentIndex {
+		// The db's leases and auth stem from entries that the log lacks.
+		w.side.Auth, w.side.Leases, w.authKnownAfter = nil, map[int64]replay.Truth{}, w.Chain.Last+1
+	}
+}
+
+func changesSide(kind wal.Kind) bool {
+	return slices.Contains([]wal.Kind{wal.LeaseGrant, wal.LeaseRevoke, wal.Alarm, wal.Compaction, wal.AuthChange, wal.V2, wal.Cluster}, kind)
+}
+
+// traceBack gives each revision, from the head down, to the last entry that yields it. On a
+// healthy member this finds the true start, even in a stream of identical writes.
+func (w *window) traceBack() (earliest pin, found bool) {
+	revision := w.DB.Head
+	for index := w.end; w.anchored && index >= w.Chain.First && revision > w.DB.Compacted && !w.interrupted(index); index-- {
+		if w.yields(index, revision, w.side) {
+			earliest, found, revision = pin{index, revision}, true, revision-1
+		}
+	}
+	return earliest, found
+}
+
+// tryPins walks from the earliest entries whose value some retained revision holds.
+func (w *window) tryPins() {
+	const mostWalks, mostPerValue = 8, 4
+	lastIndex, lastRevision := w.end, w.top
+	if len(w.tried) > 0 && w.tried[0].FaultCount == 0 && !w.tried[0].Timeline.IsEmpty() {
+		first := w.tried[0].Timeline
+		lastIndex, lastRevision = first.Index(first.Revisions[0]+1), first.Revisions[0]
+	}
+	holders := map[history.Sum][]int64{}
+	for record := range w.DB.Between(w.DB.Compacted+1, lastRevision) {
+		if record.Sub == 0 && !record.Tombstone && len(holders[record.Value]) < mostPerValue {
+			holders[record.Value] = append(holders[record.Value], record.Revision)
+		}
+	}
+	for index := w.Chain.First; index <= lastIndex && len(w.tried) < mostWalks && !w.interrupted(index); index++ {
+		if !canWrite(w.kind(index)) {
+			continue
+		}
+		var candidates []int64
+		for _, op := range w.step(index).Op.Writes() {
+			candidates = append(candidates, holders[history.SumOf(op.Value)]...)
+		}
+		for _, revision := range candidates {
+			walked := slices.ContainsFunc(w.tried, func(r *Result) bool { return r.Timeline.Revision(index) == revision })
+			if !walked && w.yields(index, revision, w.side) {
+				w.try(pin{index, revision})
+			}
+		}
+	}
+}
+
+// try walks from a pin, after moving it back over the entries that fit before it.
+func (w *window) try(p pin) {
+	start, revision := p.index-1, p.revision-1
+	for index := start; index >= w.Chain.First && revision > w.DB.Compacted && !w.interrupted(index); index-- {
+		if w.yields(index, revision, w.side) {
+			start, revision = index-1, revision-1
+		} else if canWrite(w.kind(index)) && w.predictAt(index, revision, w.side).MustWrite() {
+			break
+		} else if index == w.Chain.First {
+			start = index - 1
+		}
+	}
+	w.tried = append(w.tried, w.walkFrom(start, revision))
+}
+
+func (w *window) walkFrom(index uint64, revision int64) *Result {
+	keys, side := history.Moment{History: w.DB, At: revision}, w.side.Clone()
+	for before := w.Chain.First; before <= index && !w.interrupted(before); before++ {
+		if !changesSide(w.kind(before)) {
+			continue
+		}
+		step := w.step(before)
+		refused := replay.Refusal(step, w.model.Predict(step, &keys, side))
+		// These depend on keys and revisions that compaction has erased.
+		if step.Kind == wal.Compaction || step.Kind == wal.LeaseRevoke && (side.Auth == nil || side.Auth.Enabled) {
+			refused = replay.Maybe
+		}
+		if side.Apply(step, refused); before == w.authKnownAfter {
+			side.Auth = replay.NewAuth(w.State.Auth)
+		}
+	}
+	return w.walk(&Seed{Keys: keys, Index: index, Side: side}, w.authKnownAfter)
+}
+
+// isWhole reports whether a walk starts where the history or the log does.
+func (w *window) isWhole(r *Result) bool {
+	return !r.Timeline.IsEmpty() && (r.Timeline.Revisions[0] == w.DB.Compacted || r.Timeline.Start < w.Chain.First)
+}
+
+// explainsAll reports whether no other start could match more.
+func (w *window) explainsAll(r *Result) bool {
+	if r.FaultCount > 0 || !w.isWhole(r) {
+		return false
+	}
+	if r.Timeline.Revisions[0] == w.DB.Compacted {
+		return true
+	}
+	for index := w.Chain.First; index < r.Timeline.Index(r.Timeline.Revisions[0]+1); index++ {
+		if canWrite(w.kind(index)) {
+			return false
+		}
+	}
+	return true
+}
+
+// choose picks the walk to believe. A healthy member always has a whole walk without faults. But
+// so can a faulty one, from just after its fault, because conditional writes fail on the states
+// that they have produced. A faulty walk therefore wins if it matches clearly more.
+func (w *window) choose() *Result {
+	const clearly = 3
+	var whole, faulty, partial *Result
+	score := func(r *Result) int64 { return r.Matched - int64(r.FaultCount)/2 - unexplainedRevisions(r) }
+	for _, r := range w.tried {
+		slot := &partial
+		if r.FaultCount > 0 {
+			slot = &faulty
+		} else if w.isWhole(r) {
+			slot = &whole
+		}
+		if *slot == nil || score(r) > score(*slot) {
+			*slot = r
+		}
+	}
+	switch {
+	case whole != nil && (faulty == nil || faulty.Matched < whole.Matched+clearly || isOnlyEarlierHistory(faulty, whole)):
+		return whole
+	case faulty != nil && (partial == nil || faulty.Matched > partial.Matched):
+		return faulty
+	case partial != nil:
+		return partial
+	}
+	return w.withoutPins()
+}
+
+func unexplainedRevisions(r *Result) int64 {
+	count := int64(0)
+	for _, fault := range r.Faults {
+		if fault.Kind == Unexplained || fault.Kind == Altered {
+			count += fault.Count
+		}
+	}
+	return count
+}
+
+// isOnlyEarlierHistory reports whether a faulty walk merely matched requests that were sent once
+// before the log starts and again within it.
+func isOnlyEarlierHistory(faulty, whole *Result) bool {
+	kind := faulty.First().Kind
+	return (kind == Unexplained || kind == Repeated) && faulty.First().Revision <= whole.Timeline.Revisions[0]+1 &&
+		faulty.Timeline.Index(faulty.Timeline.Revisions[0]+1) >= whole.Timeline.Index(whole.Timeline.Revisions[0]+1)
+}
+
+// withoutPins handles a log of which no entry wrote a retained revision.
+func (w *window) withoutPins() *Result {
+	const tooMany = 3
+	switch {
+	case !w.anchored:
+		return &Result{Limits: []string{"no entry of the log matches a readable revision"}}
+	case w.DB.Head == w.DB.Compacted:
+		return w.walkFrom(w.end, w.DB.Head)
+	}
+	result := w.walkFrom(w.Chain.First-1, w.DB.Head)
+	if result.FaultCount >= tooMany {
+		return &Result{Unrelated: true}
+	}
+	return result
+}

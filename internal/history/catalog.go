@@ -1,0 +1,233 @@
+// Package history holds a member's revision history in memory without its values, and answers
+// what any key was at any retained revision.
+//
+// A value is represented by a 128-bit fingerprint and the place where it can be read again, so
+// memory follows the number of records and never their size. All histories of one analysis share
+// a Catalog, so their keys compare as integers.
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
+)
+
+// KeyID stands for a key within one Catalog. Its order means nothing and differs between runs.
+type KeyID uint32
+
+// Source reads the value of a record again. It must be safe for concurrent use.
+type Source func(*Record) ([]byte, error)
+
+// ErrNoValue means that a record came from a digest.
+var ErrNoValue = errors.New("a digest holds no values")
+
+const arenaBlock = 1 << 20
+
+type keyPlace struct{ block, start, end uint32 }
+
+// Catalog interns keys and knows where values come from. It is safe for concurrent use.
+// Keys lie in large blocks and the table is open-addressed, because a Go map of millions of
+// strings costs several times the memory and keeps the collector busy.
+type Catalog struct {
+	mu      sync.RWMutex
+	blocks  [][]byte
+	places  chunked[keyPlace]
+	slots   []uint64 // high half of the hash, then KeyID+1; 0 if free
+	sorted  []KeyID  // the first len(sorted) keys, in byte order
+	sources []Source
+}
+
+// NewCatalog returns an empty Catalog.
+func NewCatalog() *Catalog {
+	noValues := func(*Record) ([]byte, error) { return nil, ErrNoValue }
+	return &Catalog{slots: make([]uint64, 1024), sources: []Source{noValues}}
+}
+
+// AddSource registers a place that values are read from, and returns its Record.Source.
+func (c *Catalog) AddSource(source Source) uint16 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sources = append(c.sources, source)
+	return uint16(len(c.sources) - 1)
+}
+
+// Value reads a record's value from the evidence.
+func (c *Catalog) Value(record *Record) ([]byte, error) {
+	c.mu.RLock()
+	source := c.sources[record.Source]
+	c.mu.RUnlock()
+	if record.Size == 0 && record.Source != 0 {
+		return nil, nil
+	}
+	return source(record)
+}
+
+// Len is the number of keys; every KeyID is below it.
+func (c *Catalog) Len() int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.places.len
+}
+
+// Key returns the key's bytes, which must not be changed.
+func (c *Catalog) Key(id KeyID) []byte {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.key(id)
+}
+
+func (c *Catalog) key(id KeyID) []byte {
+	place := c.places.at(int(id))
+	return c.blocks[place.block][place.start:place.end:place.end]
+}
+
+// Find returns the ID of a key that has been interned.
+func (c *Catalog) Find(key []byte) (KeyID, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	slot := c.slots[c.slotOf(key, xxh3.Hash(key)>>32)]
+	return KeyID(slot) - 1, slot != 0
+}
+
+// Intern returns the key's ID, adding the key if it is new.
+func (c *Catalog) Intern(key []byte) KeyID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.intern(key)
+}
+
+// internAll sets the Key of each record. Members hold mostly the same keys in the same order, so
+// trying the next ID first spares most of the table's cache misses.
+func (c *Catalog) internAll(records []Record, keys []byte, ends []int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	start, guess := 0, KeyID(0)
+	for i, end := range ends {
+		if key := keys[start:end]; int(guess) >= c.places.len || !bytes.Equal(c.key(guess), key) {
+			guess = c.intern(key)
+		}
+		records[i].Key = guess
+		start, guess = end, guess+1
+	}
+}
+
+func (c *Catalog) slotOf(key []byte, hash uint64) uint64 {
+	mask := uint64(len(c.slots) - 1)
+	for at := hash & mask; ; at = (at + 1) & mask {
+		if slot := c.slots[at]; slot == 0 || slot>>32 == hash && bytes.Equal(c.key(KeyID(slot)-1), key) {
+			return at
+		}
+	}
+}
+
+func (c *Catalog) intern(key []byte) KeyID {
+	hash := xxh3.Hash(key) >> 32
+	at := c.slotOf(key, hash)
+	if slot := c.slots[at]; slot != 0 {
+		return KeyID(slot) - 1
+	}
+	last := len(c.blocks) - 1
+	if last < 0 || len(c.blocks[last])+len(key) > cap(c.blocks[last]) {
+		c.blocks, last = append(c.blocks, make([]byte, 0, max(arenaBlock, len(key)))), last+1
+	}
+	start := len(c.blocks[last])
+	c.blocks[last] = append(c.blocks[last], key...)
+	c.places.add(keyPlace{uint32(last), uint32(start), uint32(start + len(key))})
+	c.slots[at] = hash<<32 | uint64(c.places.len)
+	if c.places.len*4 > len(c.slots)*3 {
+		c.grow()
+	}
+	return KeyID(c.places.len - 1)
+}
+
+func (c *Catalog) grow() {
+	old := c.slots
+	c.slots = make([]uint64, 2*len(old))
+	mask := uint64(len(c.slots) - 1)
+	for _, slot := range old {
+		if slot != 0 {
+			at := slot >> 32 & mask
+			for c.slots[at] != 0 {
+				at = (at + 1) & mask
+			}
+			c.slots[at] = slot
+		}
+	}
+}
+
+// Sort puts keys in byte order.
+func (c *Catalog) Sort(keys []KeyID) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	slices.SortFunc(keys, c.compare)
+}
+
+// Lowest returns the first count of keys in byte order; all if count is 0. It reorders keys.
+func (c *Catalog) Lowest(keys []KeyID, count int) []KeyID {
+	if count == 0 || count > 1024 || count >= len(keys) {
+		c.Sort(keys)
+		return keys[:min(cmp.Or(count, len(keys)), len(keys))]
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	lowest := slices.SortedFunc(slices.Values(keys[:count]), c.compare)
+	for _, key := range keys[count:] {
+		if c.compare(key, lowest[count-1]) < 0 {
+			at, _ := slices.BinarySearchFunc(lowest, key, c.compare)
+			lowest = slices.Insert(lowest[:count-1], at, key)
+		}
+	}
+	return lowest
+}
+
+func (c *Catalog) compare(a, b KeyID) int { return bytes.Compare(c.key(a), c.key(b)) }
+
+// InSpan returns, in byte order, every key of any history that lies in span.
+// Keys are sorted only on demand: Kubernetes never writes to a range.
+func (c *Catalog) InSpan(span request.Span) []KeyID {
+	if len(span.End) == 0 {
+		if id, ok := c.Find(span.Key); ok {
+			return []KeyID{id}
+		}
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	const tolerableTail = 2048
+	if c.places.len-len(c.sorted) > tolerableTail {
+		c.mergeTail()
+	}
+	from := sort.Search(len(c.sorted), func(i int) bool { return bytes.Compare(c.key(c.sorted[i]), span.Key) >= 0 })
+	count := sort.Search(len(c.sorted)-from, func(i int) bool { return !span.Contains(c.key(c.sorted[from+i])) })
+	found := slices.Clone(c.sorted[from : from+count])
+	for id := KeyID(len(c.sorted)); int(id) < c.places.len; id++ {
+		if span.Contains(c.key(id)) {
+			found = append(found, id)
+		}
+	}
+	if len(found) > count {
+		slices.SortFunc(found, c.compare)
+	}
+	return found
+}
+
+func (c *Catalog) mergeTail() {
+	var tail []KeyID
+	for id := len(c.sorted); id < c.places.len; id++ {
+		tail = append(tail, KeyID(id))
+	}
+	slices.SortFunc(tail, c.compare)
+	merged, rest := make([]KeyID, 0, c.places.len), c.sorted
+	for _, id := range tail {
+		at, _ := slices.BinarySearchFunc(rest, id, c.compare)
+		merged, rest = append(append(merged, rest[:at]...), id), rest[at:]
+	}
+	c.sorted = append(merged, rest...)
+}

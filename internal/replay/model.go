@@ -1,0 +1,232 @@
+package replay
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// Step is a committed entry, ready to be predicted.
+type Step struct {
+	request.Request
+	Entry *wal.Entry
+	// Source reads this entry's values again: see history.Catalog.AddSource.
+	Source uint16
+}
+
+// Model predicts entries. It is not safe for concurrent use.
+type Model struct {
+	Catalog *history.Catalog
+	// Member is the ID of the member that applies the entries, if known.
+	Member uint64
+	// Err is the first failure to read a value that a comparison needed.
+	Err error
+
+	step    *Step
+	view    history.View
+	side    *Side
+	effect  Effect
+	chosen  []*request.Op // the puts, deletes and ranges on the path that the compares chose
+	written map[history.KeyID]int
+}
+
+// Predict says what step does to the keys in view. It changes neither view nor side; the result
+// lasts until the next call.
+func (m *Model) Predict(step *Step, view history.View, side *Side) *Effect {
+	m.step, m.view, m.side, m.chosen = step, view, side, m.chosen[:0]
+	m.effect = Effect{Writes: m.effect.Writes[:0], Idle: NoKeys}
+	m.written = nil
+	switch step.Kind {
+	case wal.Put, wal.Delete, wal.Txn:
+		m.effect.Idle = NothingMatched
+		m.choose(&step.Op, 0)
+		m.checkAlarms()
+		m.checkPermissions()
+		if m.checkChosen() {
+			m.execute()
+		}
+	case wal.LeaseRevoke:
+		m.revoke()
+	case wal.LeaseGrant:
+		m.checkAlarms()
+		m.checkGrant()
+	case wal.Compaction:
+		m.checkAlarms()
+		if step.Revision > view.Revision() || step.Revision <= side.compactedAtLeast {
+			m.effect.refuse(BadRevision, 0, true)
+		}
+	case wal.AuthChange:
+		m.checkAdmin()
+	default:
+	}
+	return &m.effect
+}
+
+// choose follows the compares. All of them, nested ones too, see the state before the entry.
+func (m *Model) choose(op *request.Op, depth int) {
+	if op.Type != request.Txn {
+		m.chosen = append(m.chosen, op)
+		if op.Type == request.Range && op.Revision > 0 {
+			m.checkRead(op.Revision, depth > 1)
+		}
+		return
+	}
+	branch := op.Success
+	for i := range op.Compares {
+		if !m.holds(&op.Compares[i]) {
+			branch, m.effect.Idle = op.Failure, CompareFailed
+			break
+		}
+	}
+	for i := range branch {
+		m.choose(&branch[i], depth+1)
+	}
+}
+
+func (m *Model) holds(c *request.Compare) bool {
+	matched := false
+	for _, key := range m.Catalog.InSpan(c.Span) {
+		if record := m.view.Get(key); record != nil {
+			if matched = true; !m.test(c, record) {
+				return false
+			}
+		}
+	}
+	return matched || c.Target != request.Value && m.test(c, &history.Record{})
+}
+
+func (m *Model) test(c *request.Compare, record *history.Record) bool {
+	order := 0
+	switch {
+	case !c.HasOperand && m.side.atMost(2) && m.side.Version != 0:
+		// 3.1 and 3.2 skip the comparison, which leaves the two sides equal.
+	case c.Target != request.Value:
+		order = cmp.Compare([...]int64{record.Version, record.Create, record.Revision, 0, record.Lease}[c.Target], c.Number)
+	case record.Value == history.SumOf(c.Value):
+	case c.Relation == request.Equal || c.Relation == request.NotEqual:
+		order = 1
+	default:
+		value, err := m.Catalog.Value(record)
+		order, m.Err = bytes.Compare(value, c.Value), cmp.Or(m.Err, err)
+	}
+	return [...]bool{order == 0, order > 0, order < 0, order != 0}[c.Relation]
+}
+
+// checkRead handles a range at an explicit revision. Up to 3.6, only the member with a waiting
+// client checks a top-level one; the others drop it and apply the writes.
+func (m *Model) checkRead(revision int64, nested bool) {
+	switch {
+	case revision <= m.view.Revision() && revision >= m.side.compactedAtLeast:
+		if revision < m.side.compactedAtMost {
+			m.effect.refuse(BadRevision, UnknownState, false)
+		}
+	case nested || !m.side.atMost(6):
+		m.effect.refuse(BadRevision, 0, true)
+	default:
+		m.effect.refuse(BadRevision, TxnRange, m.Member != 0 && m.step.Proposer() == uint16(m.Member))
+	}
+}
+
+// checkChosen validates the puts against the state before the entry. It returns false if they
+// cannot be executed at all.
+func (m *Model) checkChosen() bool {
+	for _, op := range m.chosen {
+		if op.Type != request.Put {
+			continue
+		}
+		if (op.IgnoreValue || op.IgnoreLease) && m.view.Get(m.Catalog.Intern(op.Key)) == nil {
+			m.effect.refuse(NoKey, 0, true)
+			return false
+		}
+		if op.Lease != 0 {
+			m.requireLease(op.Lease)
+		}
+	}
+	return true
+}
+
+func (m *Model) execute() {
+	for _, op := range m.chosen {
+		switch op.Type {
+		case request.Put:
+			m.put(op)
+		case request.Delete:
+			m.deleteAll(m.Catalog.InSpan(op.Span))
+		default:
+		}
+	}
+}
+
+func (m *Model) put(op *request.Op) {
+	record := history.Record{
+		Key: m.Catalog.Intern(op.Key), Create: m.view.Revision() + 1, Version: 1, Lease: op.Lease,
+		Value: history.SumOf(op.Value), Size: uint32(len(op.Value)), Source: m.step.Source, Offset: int64(m.step.Entry.Index),
+	}
+	if old := m.current(record.Key); old != nil {
+		record.Create, record.Version = old.Create, old.Version+1
+		if op.IgnoreValue {
+			record.Value, record.Size, record.Source, record.Offset = old.Value, old.Size, old.Source, old.Offset
+		}
+		if op.IgnoreLease {
+			record.Lease = old.Lease
+		}
+	}
+	m.write(record)
+}
+
+func (m *Model) deleteAll(keys []history.KeyID) {
+	for _, key := range keys {
+		if m.current(key) != nil {
+			m.write(history.Record{Key: key, Tombstone: true})
+		}
+	}
+}
+
+func (m *Model) revoke() {
+	m.effect.Idle = NothingMatched
+	keys := m.view.Leased(m.step.Lease)
+	m.checkAlarms()
+	m.checkLeaseKeys(keys, 0)
+	m.requireLease(m.step.Lease)
+	m.Catalog.Sort(keys)
+	m.deleteAll(keys)
+}
+
+// current returns the key's value, taking this entry's earlier writes into account.
+func (m *Model) current(key history.KeyID) *history.Record {
+	writes := m.effect.Writes
+	at, found := m.written[key]
+	if len(m.chosen) > 1 && m.written == nil {
+		for i, write := range slices.Backward(writes) {
+			if write.Key == key {
+				at, found = i, true
+				break
+			}
+		}
+	}
+	if !found {
+		return m.view.Get(key)
+	}
+	if writes[at].Tombstone {
+		return nil
+	}
+	return &writes[at]
+}
+
+func (m *Model) write(record history.Record) {
+	const longestSearch = 32
+	record.Revision, record.Sub = m.view.Revision()+1, int32(len(m.effect.Writes))
+	m.effect.Writes = append(m.effect.Writes, record)
+	if m.written != nil {
+		m.written[record.Key] = int(record.Sub)
+	} else if len(m.chosen) > 1 && record.Sub == longestSearch {
+		m.written = map[history.KeyID]int{}
+		for i, write := range m.effect.Writes {
+			m.written[write.Key] = i
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/report"
+)
+
+func compareCommand() *command {
+	return &command{
+		name: "compare", summary: "did the members diverge, where first, and who is wrong?", arguments: "MEMBER...",
+		about: `Compares db with db, log with log, and each db with its log. It finds the first divergent
+revision and the keys that differ, and names a member only where a log proves it wrong. One
+member is enough to check a db against its log. HTML lists all keys unless --limit is given.`,
+		examples: []string{"compare m1 m2 m3", "compare a=m1/member/snap,m1/member/wal m2 --format json", "compare m1 m2 m3 --format markdown --anonymize"},
+		formats:  []string{"text", "json", "markdown", "html"}, limit: 10,
+		flags: append([]cli.Flag{failOnFlag()}, valueFlags()...), action: runCompare,
+	}
+}
+
+func runCompare(s *session) error {
+	failOn := s.failOn()
+	if s.format == "html" && !s.flags.IsSet("limit") {
+		s.limit = 0
+	}
+	b, err := s.load(analysis.Options{}, true)
+	if err != nil {
+		return err
+	}
+	comparison, err := b.Comparison()
+	if err != nil {
+		return err
+	}
+	s.exitCode = exitCodeOf(&comparison.Verification, failOn)
+	if s.format == "text" || s.format == "json" {
+		return show(s, comparison, (*render.Page).Comparison)
+	}
+	stop := s.announce("Computing checksums of the evidence...")
+	attachment, err := b.Attachment(comparison, "etcd-forensics "+versionText())
+	if stop(); err != nil {
+		return err
+	}
+	if s.format == "html" {
+		return render.HTML(s.result, attachment)
+	}
+	return render.Markdown(s.result, attachment)
+}
+
+func (s *session) failOn() diagnose.Severity {
+	severity := diagnose.Severity(cmp.Or(s.flags.String("fail-on"), "error"))
+	if severity.Rank() == 0 {
+		s.reject("--fail-on takes error, warning or info, not %q", severity)
+	}
+	return severity
+}
+
+func exitCodeOf(v *report.Verification, failOn diagnose.Severity) int {
+	fails := func(f diagnose.Finding) bool {
+		return f.Severity != diagnose.Error && f.Severity.Rank() >= failOn.Rank()
+	}
+	switch {
+	case v.Verdict != diagnose.Consistent && v.Verdict != diagnose.Inconclusive || slices.ContainsFunc(v.Findings, fails):
+		return exitFound
+	case v.Verdict == diagnose.Inconclusive:
+		return exitInconclusive
+	}
+	return exitOK
+}

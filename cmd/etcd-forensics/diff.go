@@ -1,0 +1,44 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/report"
+)
+
+func diffCommand() *command {
+	return &command{
+		name: "diff", summary: "which keys differ, and how?", arguments: "MEMBER MEMBER...",
+		about: `Lists missing, extra and different keys, and the fields of Kubernetes objects that differ.
+Members are brought to one raft index first, so that lag is no difference. It exits 0 if
+nothing differs, 1 if anything does, and 3 if it cannot tell.`,
+		examples: []string{"diff m1 m2", "diff m1 m2 --prefix /registry/deployments/ --show-values", "diff m1 m2 --heads --format json"},
+		formats:  []string{"text", "json"}, limit: 50,
+		flags: slices.Concat(keyFilterFlags(), []cli.Flag{
+			valued("rev", "compare at `REVISION` on every member"),
+			toggle("heads", "compare each member as it is, such as a backup against today"),
+			toggle("revision-only", "also list the keys that differ only in revision, version or lease"),
+		}, valueFlags()),
+		action: runDiff,
+	}
+}
+
+func runDiff(s *session) error {
+	s.exclusive("rev", "heads")
+	options := report.DiffOptions{Filter: s.filter(), Revision: s.number("rev", 0), Heads: s.flags.Bool("heads"), RevisionOnly: s.flags.Bool("revision-only")}
+	b, err := s.load(analysis.Options{}, true)
+	if err != nil {
+		return err
+	}
+	diff, err := b.Diff(options)
+	if err != nil {
+		return err
+	}
+	s.warnOfProblems()
+	s.exitCode = map[string]int{"same": exitOK, "different": exitFound, "inconclusive": exitInconclusive}[diff.Result]
+	return show(s, diff, (*render.Page).Diff)
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/digest"
+	"github.com/etcd-forensics/etcd-forensics/internal/outfile"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+)
+
+func digestCommand() *command {
+	return &command{
+		name: "digest", summary: "write a small stand-in for a member, without values", arguments: "MEMBER --key-file FILE --output FILE",
+		about: `Checks the member against its own log, and writes what compare, diff and timeline need of it.
+Values become keyed hashes; key names stay unless --anonymize is given. Use the same key file
+on every host, and never share it. Make one with: openssl rand -hex 32 > digest.key`,
+		examples: []string{"digest m1 --key-file digest.key --output m1.digest", "digest m2 --key-file digest.key --output m2.digest --anonymize"},
+		flags:    []cli.Flag{valued("output", "write the digest to `FILE`")}, action: runDigest,
+	}
+}
+
+func runDigest(s *session) error {
+	if s.policy.Secret == nil || !s.flags.IsSet("output") {
+		s.reject("digest needs --key-file FILE and --output FILE; see etcd-forensics digest --help")
+	}
+	if err := s.onlyMember(); err != nil {
+		return err
+	}
+	if problems := s.set.Problems; len(problems) > 0 {
+		return fmt.Errorf("a digest must stand for the whole member, and %s cannot be read: %s", problems[0].Path, problems[0].Cause)
+	}
+	if s.set.Members[0].Digest != nil {
+		return errors.New(s.members[0] + " is a digest already")
+	}
+	file, err := s.create("output", outfile.Replace)
+	if err != nil {
+		return err
+	}
+	b, err := s.load(analysis.Options{AskEtcd: true}, false)
+	if err != nil {
+		return err
+	}
+	if err := digest.Write(s.ctx, file, b.Members[0], s.policy); err != nil {
+		return err
+	}
+	if err := file.Commit(); err != nil {
+		return err
+	}
+	holds := "key names but no values"
+	if s.policy.Anonymize {
+		holds = "no key names and no values"
+	}
+	s.note(fmt.Sprintf("wrote %s, which holds %s", s.policy.Name(redact.Path, s.flags.String("output")), holds))
+	return nil
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+	"github.com/etcd-forensics/etcd-forensics/internal/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
+)
+
+func getCommand() *command {
+	return &command{
+		name: "get", summary: "what did this member hold for a key or prefix?", arguments: "MEMBER KEY [RANGE_END]",
+		about: `Prints keys and values as etcdctl get does, with Kubernetes objects decoded to YAML. A KEY in
+double quotes may hold escapes, as in '"a\x00b"'. It exits 3 if damage could change the answer.`,
+		examples: []string{
+			"get m1 /registry/deployments/shop/web", "get m1 /registry/pods/ --prefix --keys-only",
+			"get m1 /registry/deployments/shop/web --rev 393 --format json",
+		},
+		formats: []string{"text", "json", "jsonl"},
+		flags: []cli.Flag{
+			toggle("prefix", "get all keys that start with KEY"), toggle("from-key", "get all keys from KEY on"),
+			valued("rev", "read at `REVISION` instead of the head"),
+			toggle("keys-only", "print no values"), toggle("print-value-only", "print no keys"), toggle("count-only", "print only how many keys there are"),
+			toggle("raw", "do not decode Kubernetes objects"), secretsFlag(),
+		},
+		action: runGet,
+	}
+}
+
+func runGet(s *session) error {
+	s.exclusive("prefix", "from-key")
+	s.exclusive("keys-only", "print-value-only", "count-only")
+	options := report.GetOptions{Keys: s.keysToGet(), Revision: s.number("rev", 0), Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only")}
+	s.policy.ShowValues = !s.flags.Bool("keys-only")
+	if err := s.onlyMember(); err != nil {
+		return err
+	}
+	b, err := s.load(analysis.Options{Options: member.Options{Only: &options.Keys, SkipLog: true}, SkipCheck: true}, false)
+	if err != nil {
+		return err
+	}
+	s.warnOfProblems()
+	valuesOnly := s.flags.Bool("print-value-only")
+	rows := render.KeyValues{Page: s.page(), ValuesOnly: valuesOnly, Verbatim: valuesOnly && !s.onTerminal}
+	produce := func(emit func(*report.KeyValue) error) (*report.GetSummary, error) {
+		summary, err := b.Get(options, emit)
+		if err == nil && !summary.Certain {
+			s.note(summary.Notes[0])
+			s.exitCode = exitInconclusive
+		}
+		return summary, err
+	}
+	return stream(s, produce, rows.Row, func(summary *report.GetSummary) (err error) {
+		if options.CountOnly {
+			_, err = fmt.Fprintln(s.result, summary.Total)
+		} else if summary.Total == 0 {
+			s.note("no such key on " + summary.Member)
+		}
+		return err
+	})
+}
+
+// keysToGet takes the key and the range end off the arguments.
+func (s *session) keysToGet() request.Span {
+	widened := s.flags.Bool("prefix") || s.flags.Bool("from-key")
+	if len(s.members) < 2 || len(s.members) > 3 || len(s.members) == 3 && widened {
+		s.reject("get needs one MEMBER and a KEY; see etcd-forensics get --help")
+		return request.Span{}
+	}
+	span := request.Span{Key: redact.Typed(s.members[1])}
+	switch {
+	case len(s.members) == 3:
+		span.End = redact.Typed(s.members[2])
+	case s.flags.Bool("prefix"):
+		span = request.Prefix(span.Key)
+	case widened:
+		span.End = []byte{0}
+	}
+	s.members = s.members[:1]
+	return span
+}

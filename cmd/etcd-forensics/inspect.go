@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/render"
+)
+
+func inspectCommand() *command {
+	return &command{
+		name: "inspect", summary: "what is this: identity, positions, hashes, leases, what fills the db", arguments: "MEMBER...",
+		about: `Prints what maintainers ask a reporter for. The hashes equal those of etcdctl endpoint hashkv
+and etcdutl snapshot status, so they can be checked against a live cluster.`,
+		examples: []string{"inspect m1", "inspect m1 m2 --rev 400 --format json"},
+		formats:  []string{"text", "json"}, limit: 10,
+		flags: []cli.Flag{valued("rev", "compute hashkv at `REVISION` instead of the head")}, action: runInspect,
+	}
+}
+
+func runInspect(s *session) error {
+	revision := s.number("rev", 0)
+	b, err := s.load(analysis.Options{}, false)
+	if err != nil {
+		return err
+	}
+	hashes, err := b.Hashes(s.ctx, revision)
+	if err != nil {
+		return err
+	}
+	s.warnOfProblems()
+	return show(s, b.Inspect(hashes), (*render.Page).Inspection)
+}

@@ -1,0 +1,78 @@
+// Command etcd-forensics examines copied etcd volumes offline. See README.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+)
+
+// The exit codes.
+const (
+	exitOK           = 0
+	exitFound        = 1
+	exitCannotRun    = 2
+	exitInconclusive = 3
+	exitInterrupted  = 130
+)
+
+// streams are a run's link to the outside.
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+func main() {
+	// The heap is a few large arrays without pointers, so collecting early costs little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(30)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := run(ctx, os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr})
+	stop()
+	os.Exit(code)
+}
+
+// run is the only place where errors become exit codes.
+func run(ctx context.Context, arguments []string, std streams) int {
+	p := &program{streams: std}
+	done := make(chan error, 1)
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				done <- fmt.Errorf("internal error, please report it: %v\n%s", cause, debug.Stack())
+			}
+		}()
+		done <- p.execute(ctx, arguments)
+	}()
+	var err error
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		// A read from a pipe or a dead network disk cannot be cancelled.
+		select {
+		case <-done:
+		case <-time.After(300 * time.Millisecond):
+		}
+	}
+	p.cleanUp()
+	switch {
+	case ctx.Err() != nil:
+		_, _ = fmt.Fprintln(std.err, "etcd-forensics: interrupted")
+		return exitInterrupted
+	case errors.Is(err, syscall.EPIPE):
+		return p.exitCode
+	case err != nil:
+		_, _ = fmt.Fprintln(std.err, "etcd-forensics:", redact.Defuse(err.Error()))
+		return exitCannotRun
+	}
+	return p.exitCode
+}

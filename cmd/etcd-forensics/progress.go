@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+)
+
+// Work that ends sooner than this shows no progress at all.
+const progressDelay = 300 * time.Millisecond
+
+// whileWaiting runs display if the work takes long and someone is watching. The returned
+// function tells it that the work is done, and waits for it to clear the screen.
+func (s *session) whileWaiting(display func(done <-chan struct{})) (stop func()) {
+	if !isTerminal(s.err) || s.flags.Bool("quiet") {
+		return func() {}
+	}
+	done, cleared := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(cleared)
+		select {
+		case <-done:
+		case <-time.After(progressDelay):
+			display(done)
+		}
+	}()
+	return func() { close(done); <-cleared }
+}
+
+func (s *session) announce(text string) (stop func()) {
+	return s.whileWaiting(func(done <-chan struct{}) {
+		_, _ = fmt.Fprint(s.err, text)
+		<-done
+		_, _ = fmt.Fprint(s.err, "\r\x1b[K")
+	})
+}
+
+// showProgress draws one bar per member.
+func (s *session) showProgress() (stop func()) {
+	started := time.Now()
+	return s.whileWaiting(func(done <-chan struct{}) {
+		display := mpb.New(mpb.WithOutput(s.err), mpb.WithWidth(30))
+		bars := map[*evidence.Member]*mpb.Bar{}
+		for _, m := range s.set.Members {
+			_, total := progressOf(m)
+			bars[m] = display.AddBar(total+1,
+				mpb.PrependDecorators(decor.Name(redact.Printable(m.Name)+" ", decor.WCSyncWidthR)),
+				mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.NewAverageSpeed(decor.SizeB1024(0), "% .0f", started, decor.WCSyncSpace),
+					decor.NewAverageETA(decor.ET_STYLE_GO, started, nil, decor.WCSyncSpace), decor.Name(" left")))
+		}
+		for waiting := true; waiting; {
+			for m, bar := range bars {
+				read, total := progressOf(m)
+				bar.SetCurrent(min(read, total))
+			}
+			select {
+			case <-done:
+				waiting = false
+			case <-time.After(100 * time.Millisecond):
+			}
+		}
+		for _, bar := range bars {
+			bar.Abort(true)
+		}
+		display.Wait()
+	})
+}
+
+func progressOf(m *evidence.Member) (read, total int64) {
+	for _, file := range m.Files() {
+		read, total = read+min(file.BytesRead(), file.Size), total+file.Size
+	}
+	return read, total
+}

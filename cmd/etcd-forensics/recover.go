@@ -1,0 +1,109 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/outfile"
+	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+	"github.com/etcd-forensics/etcd-forensics/internal/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/report"
+)
+
+func recoverCommand() *command {
+	return &command{
+		name: "recover", summary: "which member to keep, what it costs, and a snapshot to restore", arguments: "MEMBER...",
+		about: `Prints a plan and never runs it. With --output it also writes a snapshot for etcdutl snapshot
+restore: from the kept db, a damaged db and its peers, the log alone, or a backup and a later
+log. It exits 0 with a plan, and 3 if the evidence cannot choose and --keep is needed.`,
+		examples: []string{"recover m1 m2 m3", "recover m1 m2 m3 --output recovered.db", "recover m1 --to-revision 393 --output before.db"},
+		formats:  []string{"text", "json"}, limit: 10,
+		flags: []cli.Flag{
+			valued("keep", "keep the history of the member with this `NAME`, even if it is proved wrong"),
+			valued("output", "write a snapshot to `FILE`, which must not exist"),
+			valued("to-revision", "end the snapshot with `REVISION`"), valued("to-index", "end the snapshot with raft `INDEX`"),
+			toggle("allow-loss", "write the snapshot even if it cannot be exact, and list how it is not"),
+			valued("export-lost", "write the lost writes, with their values, to `FILE`, which must not exist"),
+		},
+		action: runRecover,
+	}
+}
+
+func runRecover(s *session) error {
+	s.exclusive("to-revision", "to-index")
+	target := recovery.Target{Index: uint64(s.number("to-index", 0)), Revision: s.number("to-revision", 0)}
+	for _, name := range []string{"to-revision", "to-index", "allow-loss"} {
+		if s.flags.IsSet(name) && !s.flags.IsSet("output") {
+			s.reject("--%s needs --output", name)
+		} else if s.flags.IsSet(name) && name != "allow-loss" && target == (recovery.Target{}) {
+			s.reject("--%s must be at least 1", name)
+		}
+	}
+	if err := s.open(); err != nil {
+		return err
+	}
+	snapshotFile, snapshotErr := s.create("output", outfile.Keep)
+	lostFile, lostErr := s.create("export-lost", outfile.Keep)
+	if err := errors.Join(snapshotErr, lostErr); err != nil {
+		return err
+	}
+	b, err := s.load(analysis.Options{}, true)
+	if err != nil {
+		return err
+	}
+	diagnosis, err := b.Diagnosis()
+	if err != nil {
+		return err
+	}
+	plan, err := recovery.NewPlan(s.ctx, b.Case, diagnosis.Suspects, s.policy.Name(redact.Member, s.flags.String("keep")))
+	if err != nil {
+		return err
+	}
+	if s.warnOfProblems(); plan.Base == nil {
+		if s.exitCode = exitInconclusive; snapshotFile != nil || lostFile != nil {
+			return errors.New("the evidence cannot say which side is right; run recover without an output to see the losses, then choose with --keep NAME")
+		}
+	}
+	var snapshot *report.Snapshot
+	if snapshotFile != nil {
+		if snapshot, err = s.writeSnapshot(b, plan, target, snapshotFile); err != nil {
+			return err
+		}
+	}
+	if lostFile != nil {
+		if err := exportLost(plan, lostFile); err != nil {
+			return err
+		}
+	}
+	return show(s, b.Recovery(diagnosis.Verdict, plan, snapshot), (*render.Page).Recovery)
+}
+
+func (s *session) writeSnapshot(b *report.Builder, plan *recovery.Plan, target recovery.Target, file *outfile.File) (*report.Snapshot, error) {
+	defer s.announce("Writing the snapshot and reading it back...")()
+	state, err := recovery.Rebuild(s.ctx, b.Case, plan, target)
+	if err != nil {
+		return nil, err
+	}
+	if len(state.Losses) > 0 && !s.flags.Bool("allow-loss") {
+		return nil, fmt.Errorf("the snapshot would not be exact: %s. Add more evidence, or accept this with --allow-loss", strings.Join(state.Losses, "; "))
+	}
+	trailer, err := state.Write(s.ctx, file.File)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write the snapshot: %w", err)
+	}
+	return b.Snapshot(state, s.flags.String("output"), trailer), file.Commit()
+}
+
+func exportLost(plan *recovery.Plan, file *outfile.File) error {
+	if plan.Kept != nil {
+		if err := plan.Kept.ExportLost(file); err != nil {
+			return err
+		}
+	}
+	return file.Commit()
+}

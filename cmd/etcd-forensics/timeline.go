@@ -1,0 +1,67 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+	"github.com/etcd-forensics/etcd-forensics/internal/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/report"
+)
+
+func timelineCommand() *command {
+	return &command{
+		name: "timeline", summary: "what happened, revision by revision, side by side?", arguments: "MEMBER...",
+		about: `Prints one row for each revision, and one for each side where members differ (marked !).
+Starts, elections, membership changes, compactions, snapshots and alarms appear in place.
+"via" is the member that received the request. Compacted revisions come from the log.`,
+		examples: []string{
+			"timeline m1 m2 m3 --from-rev 390 --to-rev 400", "timeline m1 m2 --key /registry/deployments/shop/web",
+			"timeline m1 m2 m3 --events", "timeline m1 m2 m3 --election /registry/leases/",
+		},
+		formats: []string{"text", "json", "jsonl"},
+		flags: slices.Concat(keyFilterFlags(), []cli.Flag{
+			leaseFlag(),
+			valued("from-rev", "start at `REVISION`"), valued("to-rev", "end with `REVISION`"), valued("rev", "only this `REVISION`"),
+			toggle("events", "only what happened to the cluster, not to keys"),
+			valued("election", "list the holders of the election or lock under `PREFIX`"),
+		}, valueFlags()),
+		action: runTimeline,
+	}
+}
+
+func runTimeline(s *session) error {
+	for _, other := range []string{"key", "prefix", "lease", "events", "rev", "from-rev", "to-rev"} {
+		s.exclusive("election", other)
+	}
+	s.exclusive("rev", "from-rev")
+	s.exclusive("rev", "to-rev")
+	s.exclusive("events", "key", "prefix")
+	only := s.number("rev", 0)
+	filter := report.TimelineFilter{Filter: s.filter(), FromRevision: s.number("from-rev", only), ToRevision: s.number("to-rev", only), EventsOnly: s.flags.Bool("events")}
+	if filter.ToRevision != 0 && filter.ToRevision < filter.FromRevision {
+		s.reject("--to-rev lies before --from-rev")
+	}
+	if s.flags.IsSet("election") && s.format == "jsonl" {
+		s.reject("--election takes --format text or json")
+	}
+	b, err := s.load(analysis.Options{}, true)
+	if err != nil {
+		return err
+	}
+	if s.warnOfProblems(); s.flags.IsSet("election") {
+		election, err := b.Election(redact.Typed(s.flags.String("election")))
+		if err != nil {
+			return err
+		}
+		return show(s, election, (*render.Page).Election)
+	}
+	rows := &render.Rows{Page: s.page(), NameWidth: max(len("members"), min(len(strings.Join(analysis.Names(b.Members), " ")), 30))}
+	produce := func(emit func(*report.TimelineRow) error) (*report.TimelineSummary, error) {
+		return b.Timeline(filter, emit)
+	}
+	return stream(s, produce, rows.Timeline, rows.TimelineSummary)
+}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/render"
+)
+
+func verifyCommand() *command {
+	return &command{
+		name: "verify", summary: "are each member's files sound, and will etcd start on them?", arguments: "MEMBER...",
+		about: `Judges each member on its own: its pages and checksums, its db against its log, and whether
+etcd would start. For a saved snapshot, it says whether snapshot restore would accept it.`,
+		examples: []string{"verify m1", "verify m1 m2 m3 --format json --fail-on warning"},
+		formats:  []string{"text", "json"}, limit: 10, flags: []cli.Flag{failOnFlag()}, action: runVerify,
+	}
+}
+
+func runVerify(s *session) error {
+	failOn := s.failOn()
+	b, err := s.load(analysis.Options{AskEtcd: true}, false)
+	if err != nil {
+		return err
+	}
+	verification, err := b.Verify()
+	if err != nil {
+		return err
+	}
+	s.exitCode = exitCodeOf(verification, failOn)
+	return show(s, verification, (*render.Page).Verification)
+}

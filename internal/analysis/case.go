@@ -1,0 +1,194 @@
+// Package analysis establishes the facts of an incident: it loads the members, checks each against
+// its own log, and then holds them against each other. It words nothing and decides no verdict.
+//
+// A member is blamed only where a log proves it wrong. Agreeing with a majority proves nothing.
+package analysis
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/digest"
+	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+)
+
+// Case is the members of one command and what is known of them.
+type Case struct {
+	Members  []*member.Member
+	Problems []evidence.Problem
+	Catalog  *history.Catalog
+
+	// Compare sets the rest.
+	Pairs []*Pair
+	First *Split // nil if no revision differs
+	Blame map[*member.Member]*Blame
+	// Groups holds the members that have keys, split into those that agree.
+	Groups [][]*member.Member
+}
+
+// Options adjust Load.
+type Options struct {
+	member.Options
+	Policy *redact.Policy
+	// SkipCheck leaves each db unchecked against its log.
+	SkipCheck bool
+	// AskEtcd runs etcd's own decoder over each log, for the question whether etcd would start.
+	AskEtcd bool
+}
+
+// Load reads all members side by side.
+func Load(ctx context.Context, set *evidence.Set, options Options) (*Case, error) {
+	c := &Case{Members: make([]*member.Member, len(set.Members)), Problems: set.Problems, Catalog: history.NewCatalog()}
+	header, err := commonHeader(ctx, set, options.Policy)
+	if err != nil {
+		return nil, err
+	}
+	err = inParallel(ctx, len(set.Members), func(ctx context.Context, i int) (err error) {
+		c.Members[i], err = c.load(ctx, set.Members[i], header, options)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range c.Members {
+		m.Files, m.Name = set.Members[i], options.Policy.Name(redact.Member, set.Members[i].Name)
+	}
+	return c, nil
+}
+
+func (c *Case) load(ctx context.Context, files *evidence.Member, header *digest.Header, options Options) (*member.Member, error) {
+	if files.Digest != nil {
+		m, err := digest.Read(ctx, files.Digest, files.Digest.Size, c.Catalog)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", files.Path, err)
+		}
+		return m, nil
+	}
+	catalog := c.Catalog
+	if header != nil {
+		catalog = history.NewCatalog()
+	}
+	m, err := member.Load(ctx, files, catalog, options.Options)
+	if err == nil && !options.SkipCheck {
+		err = m.CheckOwnLog(ctx)
+	}
+	if err == nil && options.AskEtcd {
+		err = m.AskEtcdDecoder(ctx)
+	}
+	if err != nil || header == nil {
+		return m, err
+	}
+	// Beside a digest, a full member takes part as its own digest.
+	var stored bytes.Buffer
+	if err := digest.Write(ctx, &stored, m, &redact.Policy{Secret: options.Policy.Secret, Anonymize: header.Anonymized}); err != nil {
+		return nil, err
+	}
+	return digest.Read(ctx, bytes.NewReader(stored.Bytes()), int64(stored.Len()), c.Catalog)
+}
+
+// commonHeader returns the header that all digests share, or nil if there is no digest.
+func commonHeader(ctx context.Context, set *evidence.Set, policy *redact.Policy) (*digest.Header, error) {
+	var common *digest.Header
+	var first string
+	for _, files := range set.Members {
+		if files.Digest == nil {
+			continue
+		}
+		header, err := digest.ReadHeader(ctx, files.Digest, files.Digest.Size)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", files.Path, err)
+		case common == nil:
+			common, first = &header, files.Path
+		case header.KeyID != common.KeyID:
+			return nil, fmt.Errorf("%s and %s were made with different keys, so they cannot be compared", first, files.Path)
+		case header.Anonymized != common.Anonymized:
+			return nil, fmt.Errorf("only one of %s and %s was made with --anonymize, so they cannot be compared", first, files.Path)
+		}
+	}
+	switch {
+	case common == nil || !slices.ContainsFunc(set.Members, func(m *evidence.Member) bool { return m.Digest == nil }):
+	case policy.Secret == nil:
+		return nil, errors.New("to compare a digest with a full member, give the digest's key with --key-file")
+	case policy.Secret.ID() != common.KeyID:
+		return nil, fmt.Errorf("%s was made with a different key than the one in --key-file", first)
+	}
+	return common, nil
+}
+
+// inParallel runs work for 0 to count-1. A panic becomes an error, so that it cannot pass for a verdict.
+func inParallel(ctx context.Context, count int, work func(context.Context, int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i := range count {
+		group.Go(func() (err error) {
+			defer func() {
+				if cause := recover(); cause != nil {
+					err = fmt.Errorf("internal error, please report it: %v\n%s", cause, debug.Stack())
+				}
+			}()
+			return work(ctx, i)
+		})
+	}
+	return group.Wait()
+}
+
+// Compare holds the members against each other.
+func (c *Case) Compare(ctx context.Context) error {
+	for i, a := range c.Members {
+		for _, b := range c.Members[i+1:] {
+			c.Pairs = append(c.Pairs, &Pair{A: a, B: b})
+		}
+	}
+	for _, stage := range []func(context.Context) error{c.comparePairs, c.borrowLogs, c.borrowStates} {
+		if err := stage(ctx); err != nil {
+			return err
+		}
+	}
+	for _, pair := range c.Pairs {
+		pair.findSplit()
+	}
+	c.Conclude()
+	return nil
+}
+
+// Pair returns the comparison of two members, or nil if they are the same or were not compared.
+func (c *Case) Pair(a, b *member.Member) *Pair {
+	for _, pair := range c.Pairs {
+		if pair.A == a && pair.B == b || pair.A == b && pair.B == a {
+			return pair
+		}
+	}
+	return nil
+}
+
+// Where returns the members for which matches holds.
+func (c *Case) Where(matches func(*member.Member) bool) []*member.Member {
+	return slices.DeleteFunc(slices.Clone(c.Members), func(m *member.Member) bool { return !matches(m) })
+}
+
+// WithID returns the first member that has the ID, or nil.
+func (c *Case) WithID(id uint64) *member.Member {
+	if found := c.Where(func(m *member.Member) bool { return id != 0 && m.ID() == id }); len(found) > 0 {
+		return found[0]
+	}
+	return nil
+}
+
+// Names returns the members' names. The result is never nil.
+func Names(members []*member.Member) []string {
+	names := make([]string, len(members))
+	for i, m := range members {
+		names[i] = m.Name
+	}
+	return names
+}

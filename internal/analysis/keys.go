@@ -1,0 +1,171 @@
+package analysis
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+)
+
+// Stance is one member's key space at the point of comparison.
+type Stance struct {
+	Member *member.Member
+	// The member stood at some revision from Earliest to Latest. Usually they are equal; a key that
+	// changed in between is unknown.
+	Earliest, Latest int64
+}
+
+// Get returns the key's value, and whether it is known.
+func (s Stance) Get(key history.KeyID) (*history.Record, bool) {
+	h := s.Member.DB.History
+	at := max(s.Latest, h.Compacted)
+	record := h.Last(key, at)
+	known := (len(h.Lost) == 0 || h.IsCertain(key, at)) && (s.Earliest == at ||
+		record != nil && record.Revision <= s.Earliest || record == nil && s.Earliest >= h.Compacted)
+	if record != nil && record.Tombstone {
+		record = nil
+	}
+	return record, known
+}
+
+// Difference says how a key differs between members.
+type Difference int
+
+// The differences, in rising order of weight.
+const (
+	Same Difference = iota
+	Undecided
+	InRevisionOnly // in revision, version or lease
+	InContent      // missing somewhere, or with other value bytes
+)
+
+// KeyComparison is the members' key spaces side by side.
+type KeyComparison struct {
+	Stances []Stance
+	// Index is the raft index that the members were brought to, or 0 if they were compared otherwise.
+	Index uint64
+	// InContent and InRevisionOnly are in no order.
+	InContent, InRevisionOnly []history.KeyID
+	Undecided                 int
+}
+
+// Judge says how one key differs.
+func (k *KeyComparison) Judge(key history.KeyID) Difference {
+	var first *history.Record
+	seen, result := false, Same
+	for _, stance := range k.Stances {
+		record, known := stance.Get(key)
+		switch {
+		case !known:
+			result = max(result, Undecided)
+		case !seen:
+			first, seen = record, true
+		case first == nil && record == nil:
+		case first == nil || record == nil || first.Value != record.Value:
+			return InContent
+		case first.Revision != record.Revision || first.Create != record.Create || first.Version != record.Version || first.Lease != record.Lease:
+			result = InRevisionOnly
+		}
+	}
+	return result
+}
+
+// CompareKeys judges the keys for which wanted holds; nil wants all.
+func (c *Case) CompareKeys(ctx context.Context, k *KeyComparison, wanted func([]byte) bool) (*KeyComparison, error) {
+	for key := range history.KeyID(c.Catalog.Len()) {
+		if key%4096 == 0 && ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		difference := k.Judge(key)
+		if difference == Same || wanted != nil && !wanted(c.Catalog.Key(key)) {
+			continue
+		}
+		switch difference {
+		case InContent:
+			k.InContent = append(k.InContent, key)
+		case InRevisionOnly:
+			k.InRevisionOnly = append(k.InRevisionOnly, key)
+		default:
+			if slices.ContainsFunc(k.Stances, func(s Stance) bool { record, _ := s.Get(key); return record != nil }) {
+				k.Undecided++
+			}
+		}
+	}
+	return k, nil
+}
+
+// AtHeads takes each member as it is.
+func (c *Case) AtHeads() *KeyComparison {
+	k := &KeyComparison{}
+	for _, m := range c.Where((*member.Member).HasKeys) {
+		head := m.DB.History.Head
+		if !m.HasHead() {
+			head++
+		}
+		k.Stances = append(k.Stances, Stance{m, head, head})
+	}
+	return k
+}
+
+// AtRevision takes each member at one revision. It also returns the members that do not hold it.
+func (c *Case) AtRevision(revision int64) (*KeyComparison, []*member.Member) {
+	k := &KeyComparison{}
+	var lacking []*member.Member
+	for _, m := range c.Where((*member.Member).HasKeys) {
+		if revision < m.DB.History.Compacted || revision > m.DB.History.Head {
+			lacking = append(lacking, m)
+		}
+		k.Stances = append(k.Stances, Stance{m, revision, revision})
+	}
+	return k, lacking
+}
+
+// AtOneIndex brings the members to the lowest index that they have all applied, so that lag is no
+// difference. Members that stop before the divergence are left aside. Where no revision differs
+// there is nothing to list, and the comparison has no stances.
+func (c *Case) AtOneIndex() *KeyComparison {
+	members := c.Where(func(m *member.Member) bool {
+		return m.HasKeys() && (c.First == nil || c.Blame[m] != nil || c.disagreements(m) > 0 || m.DB.History.Head >= c.First.Revision)
+	})
+	k := &KeyComparison{}
+	if len(members) == 0 {
+		return k
+	}
+	if slices.ContainsFunc(c.Pairs, (*Pair).countsApart) && (c.First != nil || slices.ContainsFunc(c.Pairs, (*Pair).Disagrees)) {
+		k = c.AtHeads()
+		k.Stances = slices.DeleteFunc(k.Stances, func(s Stance) bool { return !slices.Contains(members, s.Member) })
+		return k
+	}
+	k.Index = slices.MinFunc(members, func(a, b *member.Member) int { return cmp.Compare(a.Applied(), b.Applied()) }).Applied()
+	for _, m := range members {
+		if c.First != nil {
+			k.Stances = append(k.Stances, c.stanceAt(m, k.Index))
+		}
+	}
+	return k
+}
+
+// countsApart reports whether the same index means different things to the two members.
+func (p *Pair) countsApart() bool {
+	return p.OtherCluster || !p.OneLog && p.A.ID() != 0 && p.B.ID() != 0 && p.A.Log.RestoredAt != p.B.Log.RestoredAt
+}
+
+func (c *Case) stanceAt(m *member.Member, index uint64) Stance {
+	revision := m.RevisionAt(index)
+	for _, pair := range c.Pairs {
+		if revision == 0 && pair.Has(m) && pair.OneLog && pair.IsLinked() {
+			revision = pair.Other(m).RevisionAt(index)
+		}
+	}
+	if revision != 0 {
+		return Stance{m, revision, revision}
+	}
+	// An entry makes at most one revision.
+	latest, since := m.DB.History.Head, m.Applied()-index
+	if timeline := &m.Best().Timeline; !timeline.IsEmpty() && timeline.Start > index {
+		latest, since = timeline.Revisions[0], timeline.Start-index
+	}
+	return Stance{m, max(latest-int64(min(since, 1<<62)), 1), latest}
+}

@@ -1,0 +1,189 @@
+package analysis
+
+import (
+	"context"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/chain"
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+)
+
+// Split is where histories part.
+type Split struct {
+	Revision int64
+	Exact    bool   // otherwise Revision means "at or before"
+	Index    uint64 // the entry that was first handled differently, or 0
+}
+
+// Pair is two members held against each other.
+type Pair struct {
+	A, B *member.Member
+	// Keys is nil unless both dbs are readable.
+	Keys *history.Overlap
+	Logs chain.Agreement
+	// OtherCluster is set if the cluster IDs differ, and Unrelated if no history is shared either.
+	OtherCluster, Unrelated bool
+	// OneLog is set if both dbs are known to count their indexes along the same log.
+	OneLog bool
+	// Bridged is set if a replay from the earlier db arrives at the later one.
+	Bridged bool
+	Split   *Split // nil if no revision differs
+
+	side *SideComparison
+}
+
+// Other returns the member that is not m.
+func (p *Pair) Other(m *member.Member) *member.Member {
+	if p.A == m {
+		return p.B
+	}
+	return p.A
+}
+
+// Has reports whether m is one of the two.
+func (p *Pair) Has(m *member.Member) bool { return p.A == m || p.B == m }
+
+// Disagrees reports whether the two hold different histories.
+func (p *Pair) Disagrees() bool { return p.Unrelated || p.Split != nil || p.Logs.Conflicts > 0 }
+
+// IsLinked reports whether the evidence shows that the two hold one history, rather than merely
+// failing to show otherwise.
+func (p *Pair) IsLinked() bool {
+	switch {
+	case p.Disagrees():
+		return false
+	case p.Keys == nil:
+		return p.Logs.Joined || p.OneLog
+	}
+	return p.Keys.HasWindow() || p.Keys.Equal > 0 || p.Bridged || p.OneLog && p.A.Best().Seeded && p.B.Best().Seeded
+}
+
+func (c *Case) comparePairs(ctx context.Context) error {
+	return inParallel(ctx, len(c.Pairs), func(ctx context.Context, i int) error {
+		c.Pairs[i].compare()
+		return ctx.Err()
+	})
+}
+
+func (p *Pair) compare() {
+	a, b := p.A, p.B
+	if a.HasKeys() && b.HasKeys() {
+		p.Keys = new(history.Compare(a.DB.History, b.DB.History))
+	}
+	if a.ID() != 0 && b.ID() != 0 {
+		// Indexes of different clusters have nothing to do with each other.
+		if p.OtherCluster = a.Log.ClusterID != b.Log.ClusterID; !p.OtherCluster {
+			p.Logs = chain.Agree(a.Log, b.Log)
+		}
+	} else if ids, others := a.KnownIDs(), b.KnownIDs(); len(ids) > 0 && len(others) > 0 {
+		p.OtherCluster = !slices.ContainsFunc(ids, func(id uint64) bool { return slices.Contains(others, id) })
+	}
+	p.Unrelated = p.OtherCluster && !p.shareHistory()
+	p.OneLog = p.Logs.Joined || !p.OtherCluster && p.Logs.Conflicts == 0 && p.Keys != nil &&
+		a.Applied() == b.Applied() && a.Applied() != 0 && a.DB.State.Term == b.DB.State.Term
+}
+
+// shareHistory tells a restored cluster from another one. Two clusters that are set up alike can
+// begin with a few equal writes, so without a sign of a restore it takes more than that.
+func (p *Pair) shareHistory() bool {
+	const beyondChance = 64
+	if p.Keys == nil {
+		return false
+	}
+	restored := p.A.Log != nil && p.A.Log.RestoredAt != 0 || p.B.Log != nil && p.B.Log.RestoredAt != 0
+	if p.Keys.Differs == 0 {
+		return p.Keys.Equal > 0 || restored
+	}
+	return p.Keys.Shared >= beyondChance || p.Keys.Shared > 0 && restored
+}
+
+// findSplit sharpens what the records show with what the logs add.
+func (p *Pair) findSplit() {
+	if p.Keys == nil || p.Unrelated {
+		return
+	}
+	if p.Keys.Differs != 0 {
+		p.Split = &Split{Revision: p.Keys.Differs, Exact: p.Keys.Exact}
+	}
+	if byLog := p.splitOfTimelines(); byLog != nil && (p.Split == nil || byLog.Revision < p.Split.Revision || !p.Split.Exact && byLog.Revision == p.Split.Revision) {
+		p.Split = byLog
+	}
+	if p.Split == nil {
+		p.Split = p.splitOfHeads()
+	}
+	if p.Split != nil && p.Split.Exact && p.Split.Index == 0 && !p.OtherCluster {
+		p.Split.Index = p.indexOf(p.Split.Revision)
+	}
+}
+
+// splitOfTimelines finds the first entry after which the two are at different revisions, or at
+// which conflicting entries wrote. That holds even where compaction has erased the revision.
+func (p *Pair) splitOfTimelines() *Split {
+	a, b := p.A.Best(), p.B.Best()
+	start, end := max(a.Timeline.Start, b.Timeline.Start), min(a.Timeline.End(), b.Timeline.End())
+	conflict := p.Logs.FirstConflict
+	// Among identical writes that may have been refused, a timeline is one of several that fit.
+	needed := p.Keys.Differs != 0 && !p.Keys.Exact
+	if !needed || conflict <= start && !p.OneLog || !a.Seeded || !b.Seeded || start > end || a.Timeline.Revision(start) != b.Timeline.Revision(start) {
+		return nil
+	}
+	for index := start + 1; index <= end; index++ {
+		x, y := a.Timeline.Revision(index), b.Timeline.Revision(index)
+		if x != y {
+			return &Split{Revision: min(x, y) + 1, Exact: true, Index: index}
+		}
+		if conflict != 0 && index >= conflict && a.Timeline.Outcome(index) == replay.Wrote {
+			return &Split{Revision: x, Exact: true, Index: index}
+		}
+	}
+	return nil
+}
+
+// splitOfHeads catches a member whose records all agree but which is short of revisions for the
+// entries that it has applied.
+func (p *Pair) splitOfHeads() *Split {
+	a, b := p.A, p.B
+	if !p.OneLog || !a.HasHead() || !b.HasHead() {
+		return nil
+	}
+	if a.DB.History.Head > b.DB.History.Head {
+		a, b = b, a
+	}
+	short := a.DB.History.Head
+	reached := b.RevisionAt(a.Applied())
+	if short < b.DB.History.Head && (a.Applied() >= b.Applied() || reached > short && b.Best().Assumed == 0) {
+		return &Split{Revision: short + 1, Exact: p.Keys.HasWindow()}
+	}
+	return nil
+}
+
+// indexOf returns the earlier of the entries that wrote a revision on the two members.
+func (p *Pair) indexOf(revision int64) uint64 {
+	first := uint64(0)
+	for _, m := range []*member.Member{p.A, p.B} {
+		timeline := &m.Best().Timeline
+		index := timeline.Index(revision)
+		if index == 0 && m.DB.History.Head >= revision && !timeline.IsEmpty() && timeline.Revisions[0] >= revision {
+			return 0 // it lies before this member's log
+		}
+		if index != 0 && (first == 0 || index < first) {
+			first = index
+		}
+	}
+	return first
+}
+
+// Refuser returns the member that wrote nothing at the split's entry while the other wrote, or nil.
+func (p *Pair) Refuser() *member.Member {
+	if p.Split == nil || p.Split.Index == 0 || !p.OneLog {
+		return nil
+	}
+	for _, m := range []*member.Member{p.A, p.B} {
+		if m.Best().Timeline.Outcome(p.Split.Index).IsRefusal() && p.Other(m).Best().Timeline.Outcome(p.Split.Index) == replay.Wrote {
+			return m
+		}
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// remarks notes what is normal but could be mistaken for a fault, and what limits the answer.
+func (d *diagnosis) remarks() {
+	for _, m := range d.Members {
+		if m.Log != nil {
+			d.logRemarks(m)
+		}
+		if m.HasHead() && !d.IsWrong(m) && !d.has(DBBehindSnapshot, m) {
+			d.lag(m)
+		}
+	}
+	d.oncePerMessage(func(m *member.Member) []Finding {
+		var found []Finding
+		if state := m.DB.State; state.ScheduledCompaction > state.FinishedCompaction && d.Blame[m] == nil {
+			found = append(found, Finding{Code: CompactionUnfinished, Message: fmt.Sprintf("The compaction at revision %d had not finished; etcd resumes it at start.", state.ScheduledCompaction)})
+		}
+		if v2Keys(m) > 0 {
+			found = append(found, Finding{Code: V2Data, Message: "The v2 API was written to. Its keys are not compared."})
+		}
+		return found
+	})
+}
+
+func (d *diagnosis) logRemarks(m *member.Member) {
+	for _, damage := range m.Log.Damage {
+		if damage.Kind == wal.TornTail {
+			d.add(Finding{
+				Code: WALTornTail, Witnesses: []Witness{d.damageWitness(m, damage)},
+				Message: fmt.Sprintf("The last write to the WAL of %s, after entry %d, never finished; etcd cuts it off at start.", m.Name, damage.After),
+			}, m)
+		}
+	}
+	applied := m.Log.Between(0, m.Log.Trusted)
+	if at := slices.IndexFunc(applied, func(e wal.Entry) bool { return e.Kind == wal.Unknown }); at >= 0 {
+		d.add(Finding{
+			Code: RequestUnknown, Witnesses: d.entryWitness(m, applied[at].Index), Next: "Try a newer release of etcd-forensics.",
+			Message: fmt.Sprintf("Entry %d of %s is a request that this release does not know, so the log cannot vouch for what follows.", applied[at].Index, m.Name),
+		}, m)
+	}
+	if m.Best().AfterForcedCluster {
+		d.add(Finding{Code: ForcedCluster, KnownBug: forcedCutBug, Message: "The db of " + m.Name + " holds writes that --force-new-cluster cut from its log."}, m)
+	}
+}
+
+func (d *diagnosis) lag(m *member.Member) {
+	head, ahead, level := m.DB.History.Head, m, false
+	for _, pair := range d.Pairs {
+		if peer := pair.Other(m); pair.Has(m) && !pair.Disagrees() && peer.HasHead() && !d.IsWrong(peer) {
+			if peer.DB.History.Head > ahead.DB.History.Head {
+				ahead = peer
+			}
+			level = level || m.Log != nil && peer.Applied() >= m.Log.Trusted
+		}
+	}
+	var parts []string
+	if m.DB.Received {
+		parts = append(parts, fmt.Sprintf("%s had received a db from the leader (%s), which etcd swaps in at start. That file was examined.", m.Name, d.policy.File(m.DB.File)))
+	}
+	pending := m.OwnLog() != nil && slices.ContainsFunc(m.Log.Between(m.Applied()+1, m.Log.Trusted), mayWrite)
+	if ahead != m {
+		parts = append(parts, fmt.Sprintf("%s is %s behind %s, on the same history.", m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name))
+	}
+	// Up to 3.4, entries that wrote nothing do not move the applied index.
+	if pending && (ahead != m || !level && m.Minor() > 4) {
+		parts = append(parts, fmt.Sprintf("The db of %s has applied entries up to %d; its log holds committed ones up to %d.", m.Name, m.Applied(), m.Log.Trusted))
+	}
+	if len(parts) > 0 {
+		d.add(Finding{Code: MemberLagging, Message: prose.Sentences(parts...), Witnesses: []Witness{d.recordWitness(m, head)}}, m)
+	}
+}

@@ -1,0 +1,163 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+)
+
+const chooseStep = "Run recover to see what keeping each side would lose."
+
+func (d *diagnosis) pairsWhere(matches func(*analysis.Pair) bool) ([]*analysis.Pair, []*member.Member) {
+	pairs := slices.DeleteFunc(slices.Clone(d.Pairs), func(p *analysis.Pair) bool { return !matches(p) })
+	return pairs, d.Where(func(m *member.Member) bool {
+		return slices.ContainsFunc(pairs, func(p *analysis.Pair) bool { return p.Has(m) })
+	})
+}
+
+// sides returns "m1 against m2 and m3".
+func (d *diagnosis) sides() string {
+	var sides []string
+	for _, group := range d.Groups {
+		sides = append(sides, names(group))
+	}
+	return strings.Join(sides, " against ")
+}
+
+func (d *diagnosis) clusters() {
+	pairs, members := d.pairsWhere(func(p *analysis.Pair) bool { return p.OtherCluster })
+	if len(pairs) == 0 {
+		return
+	}
+	var clusters []string
+	var seen []uint64
+	for _, m := range members {
+		if m.ID() == 0 {
+			clusters = append(clusters, m.Name+" has no log, and its db lists other members")
+		} else if id := m.Log.ClusterID; !slices.Contains(seen, id) {
+			seen = append(seen, id)
+			same := d.Where(func(other *member.Member) bool { return other.ID() != 0 && other.Log.ClusterID == id })
+			clusters = append(clusters, fmt.Sprintf("%s %s in cluster %s", names(same), prose.Pick(len(same), "is", "are"), prose.ID(id)))
+		}
+	}
+	f := Finding{Code: ClusterMismatch, Headline: "these are members of different clusters", Message: strings.Join(clusters, "; ") + "."}
+	if slices.ContainsFunc(pairs, func(p *analysis.Pair) bool { return p.Unrelated }) {
+		f.Proof = "They share no history, so their differences are not a divergence."
+		f.Next = "Check where each copy came from, and compare each cluster's members on their own."
+	} else {
+		f.Severity, f.Proof = Warning, "They share a history, so their keys were compared."
+		f.Inferred = "One was restored from a backup of the other, or both from the same one."
+	}
+	d.add(f, members...)
+}
+
+func (d *diagnosis) logConflicts() {
+	pairs, members := d.pairsWhere(func(p *analysis.Pair) bool { return p.Logs.Conflicts > 0 })
+	if len(pairs) == 0 {
+		return
+	}
+	pair := slices.MinFunc(pairs, func(a, b *analysis.Pair) int { return int(int64(a.Logs.FirstConflict - b.Logs.FirstConflict)) })
+	first := pair.Logs.FirstConflict
+	f := Finding{
+		Code: LogConflict, Headline: "the logs hold two different histories", Next: chooseStep,
+		Message: fmt.Sprintf("The logs of %s and %s hold different committed entries at %s, within %s.", pair.A.Name, pair.B.Name,
+			prose.Count(pair.Logs.Conflicts, "index"), prose.Span("entry", first, pair.Logs.LastConflict)),
+		Proof:     "Raft never commits two entries at one index, so these members did not run as one cluster.",
+		Witnesses: slices.Concat(d.entryWitness(pair.A, first), d.entryWitness(pair.B, first)),
+	}
+	if len(d.Groups) > 1 {
+		f.Consequences = "The sides are " + d.sides() + "."
+	}
+	forced := d.Where(func(m *member.Member) bool {
+		return m.FirstEvent(0, func(e *member.Event) bool {
+			return e.Kind == member.ForcedRemoval && e.Index+8 >= first && e.Index <= first+8
+		}) != nil
+	})
+	switch {
+	case len(forced) > 0:
+		f.Inferred = fmt.Sprintf("%s was started with --force-new-cluster at about entry %d, while the others went on.", names(forced), first)
+	case pair.A.Log.RestoredAt != 0 || pair.B.Log.RestoredAt != 0:
+		f.Inferred = "One side was restored from a backup, which starts a new log under the same IDs."
+	case first <= uint64(2*len(pair.A.Roster)+4):
+		f.Inferred = "The logs part at their very start: one side was founded again on empty disks, with the same names and token."
+	}
+	d.add(f, members...)
+}
+
+// unprovedSplits reports members that differ while no log shows either to be wrong.
+func (d *diagnosis) unprovedSplits() {
+	pairs, members := d.pairsWhere(func(p *analysis.Pair) bool {
+		explained := func(m *member.Member) bool {
+			return d.Blame[m] != nil && (d.Blame[m].Revision <= p.Split.Revision || !d.Blame[m].Exact)
+		}
+		return p.Split != nil && p.Logs.Conflicts == 0 && !explained(p.A) && !explained(p.B)
+	})
+	if len(pairs) == 0 {
+		return
+	}
+	pair := slices.MinFunc(pairs, func(a, b *analysis.Pair) int { return int(a.Split.Revision - b.Split.Revision) })
+	split, key := pair.Split, d.subject(d.Catalog.Key(pair.Keys.Key))
+	where := fmt.Sprintf("at revision %d", split.Revision)
+	if !split.Exact {
+		where = fmt.Sprintf("at or before revision %d", split.Revision)
+	}
+	f := Finding{
+		Code: HistoryMismatch, Headline: "the members hold different histories", Next: chooseStep,
+		Message:   fmt.Sprintf("The members part %s: %s.", where, d.sides()),
+		Witnesses: slices.Concat([]Witness{d.recordWitness(pair.A, split.Revision), d.recordWitness(pair.B, split.Revision)}, d.entryWitness(pair.A, split.Index)),
+	}
+	refuser := pair.Refuser()
+	switch {
+	case refuser != nil && refuser.Best().Timeline.Outcome(split.Index) == replay.BadRevision:
+		f.Code, f.Headline, f.KnownBug = TxnRangeSplit, "members took different outcomes of one transaction", txnRangeBug
+		f.Message = fmt.Sprintf("Entry %d is a transaction that reads at an invalid revision. %s refused it; %s applied its writes as revision %d.",
+			split.Index, names(d.groupOf(refuser)), names(d.groupOf(pair.Other(refuser))), split.Revision)
+		f.Proof = "Each db follows the log under one of the two outcomes, so neither is proved wrong."
+		f.Inferred = "The client called " + refuser.Name + " and got an error, so it may believe that nothing was written."
+	case refuser != nil:
+		f.Message = fmt.Sprintf("Entry %d made revision %d on %s, and nothing on %s.", split.Index, split.Revision, pair.Other(refuser).Name, refuser.Name)
+		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.", refuser.Best().Timeline.Outcome(split.Index))
+	case pair.Keys.Altered:
+		f.Code, f.Headline = RecordAltered, "one record has different content on the members"
+		f.Message = fmt.Sprintf("Revision %d (%s) has different content: %s.", split.Revision, key, d.sides())
+		f.Proof = "No log reaches this revision, so the evidence does not show which copy is right."
+	case pair.Logs.Joined && (pair.A.Log.RestoredAt != 0 || pair.B.Log.RestoredAt != 0):
+		d.otherBases(&f, pair)
+	case pair.OtherCluster:
+		f.Proof = "They are different clusters that went their own ways after a common history."
+	default:
+		f.Proof = "No log here reaches back to that point, so none shows which side is wrong. A majority is not proof."
+		if pair.Keys.Differs != 0 {
+			f.Proof = "One record that shows it is of " + key + ". " + f.Proof
+		}
+		f.Next = "Add an older backup or older WAL segments if you have any. " + chooseStep
+	}
+	d.add(f, members...)
+}
+
+func (d *diagnosis) otherBases(f *Finding, pair *analysis.Pair) {
+	f.Code, f.Headline = BaseMismatch, "the members were restored from different backups"
+	f.Proof = "Their logs agree and begin with a restore, and no db contradicts its log."
+	a, b := &pair.A.Best().Timeline, &pair.B.Best().Timeline
+	if start := max(pair.A.Log.RestoredAt, pair.B.Log.RestoredAt); a.Revision(start) != 0 && b.Revision(start) != 0 {
+		f.Proof += fmt.Sprintf(" %s started at revision %d and %s at %d.", pair.A.Name, a.Revision(start), pair.B.Name, b.Revision(start))
+	} else {
+		f.Headline = "the members differ since about their restore"
+		f.Inferred = "They were restored from different backups. Compaction has erased the revisions that would prove it."
+	}
+	f.Next = "Restore every member from one file. " + chooseStep
+}
+
+func (d *diagnosis) groupOf(m *member.Member) []*member.Member {
+	for _, group := range d.Groups {
+		if slices.Contains(group, m) {
+			return group
+		}
+	}
+	return []*member.Member{m}
+}

@@ -1,0 +1,158 @@
+package digest
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/align"
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// A body that unpacks to more than this many times its size was not made by Write: the keyed
+// hashes in it do not compress, except in a stream of identical puts.
+const largestExpansion = 2000
+
+type reader struct {
+	*bufio.Reader
+	ctx context.Context
+	err error
+}
+
+// Read loads a digest that ReadHeader has accepted.
+func Read(ctx context.Context, file io.ReaderAt, size int64, catalog *history.Catalog) (*member.Member, error) {
+	unpacked, err := zstd.NewReader(io.NewSectionReader(file, headerSize, size-headerSize-sha256.Size), zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return nil, err
+	}
+	defer unpacked.Close()
+	r := &reader{Reader: bufio.NewReader(io.LimitReader(unpacked, 256<<20+size*largestExpansion)), ctx: ctx}
+	var stored profile
+	decoder := json.NewDecoder(bytes.NewReader(r.bytes()))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&stored); err != nil || !stored.isWhole() {
+		return nil, errMalformed
+	}
+	m := stored.Member
+	m.FromDigest = true
+	keys, entries, timeline := r.records(catalog, stored.Bounds), r.entries(), r.timeline()
+	if r.err != nil {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", errMalformed, r.err))
+	}
+	if m.DB != nil {
+		m.DB.History = keys
+	}
+	if m.Log != nil {
+		m.Log.Entries = entries
+	}
+	if m.Check != nil {
+		m.Check.Timeline = timeline
+	}
+	return m, nil
+}
+
+// isWhole checks, once, what the rest of the program takes for granted in a Member.
+func (p *profile) isWhole() bool {
+	m := p.Member
+	if m == nil || m.DB != nil && m.DB.State == nil || m.Log != nil && m.Log.Log == nil {
+		return false
+	}
+	if m.Log == nil || m.DB == nil {
+		return m.Check == nil && !m.ForeignWAL && m.RosterConflicts == nil && (m.Log != nil || m.Events == nil)
+	}
+	return !slices.ContainsFunc(m.Log.Damage, func(d wal.Damage) bool { return d.Segment < 0 || d.Segment >= len(m.Segments) })
+}
+
+func (r *reader) records(catalog *history.Catalog, bounds history.Bounds) *history.History {
+	builder := history.NewBuilder(catalog)
+	var keys []history.KeyID
+	revision := int64(0)
+	for range r.count() {
+		number := r.number()
+		if number == 0 {
+			keys = append(keys, catalog.Intern(r.bytes()))
+			number = int64(len(keys))
+		}
+		step := r.number()
+		if revision += step; !r.require(number > 0 && number <= int64(len(keys)) && step >= 0 && revision >= 0) {
+			break
+		}
+		record := history.Record{Key: keys[number-1], Revision: revision, Sub: int32(r.number())}
+		if record.Tombstone = record.Sub < 0; record.Tombstone {
+			record.Sub = -1 - record.Sub
+		} else {
+			record.Create, record.Version, record.Lease, record.Value = revision-r.number(), r.number(), r.number(), r.sum()
+		}
+		builder.AddInterned(record)
+	}
+	return builder.Finish(bounds)
+}
+
+func (r *reader) entries() []wal.Entry {
+	var entries []wal.Entry
+	var entry wal.Entry
+	for range r.count() {
+		step := r.number()
+		entry = wal.Entry{Index: entry.Index + uint64(step), Term: entry.Term + uint64(r.number()), Kind: wal.Kind(r.number()), Fingerprint: r.sum()}
+		if !r.require(step > 0 && entry.Index < 1<<62) {
+			break
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+func (r *reader) timeline() align.Timeline {
+	count, t, revision := r.count(), align.Timeline{Start: uint64(r.number())}, int64(0)
+	for ; count > 0 && r.require(true); count-- {
+		revision += r.number()
+		t.Revisions, t.Outcomes = append(t.Revisions, revision), append(t.Outcomes, replay.Outcome(r.number()))
+	}
+	return t
+}
+
+func (r *reader) require(ok bool) bool {
+	if r.err = cmp.Or(r.err, r.ctx.Err()); !ok && r.err == nil {
+		r.err = io.ErrUnexpectedEOF
+	}
+	return r.err == nil
+}
+
+func (r *reader) number() int64 {
+	n, err := binary.ReadVarint(r)
+	r.err = cmp.Or(r.err, err)
+	return n
+}
+
+func (r *reader) count() int64 { return max(r.number(), 0) }
+
+// bytes grows with what is really there, not with the stated length.
+func (r *reader) bytes() []byte {
+	length := r.count()
+	if data, err := r.Peek(int(min(length, 1<<20))); err == nil && int64(len(data)) == length {
+		_, _ = r.Discard(len(data))
+		return bytes.Clone(data)
+	}
+	var data bytes.Buffer
+	_, err := io.CopyN(&data, r, length)
+	r.err = cmp.Or(r.err, err)
+	return data.Bytes()
+}
+
+func (r *reader) sum() (sum [16]byte) {
+	_, err := io.ReadFull(r, sum[:])
+	r.err = cmp.Or(r.err, err)
+	return sum
+}

@@ -1,0 +1,176 @@
+package digest
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/align"
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+	"github.com/etcd-forensics/etcd-forensics/snap"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+type writer struct {
+	*bufio.Writer // keeps the first error until Flush
+	policy        *redact.Policy
+}
+
+// Write stores a member whose own log has been checked. The policy must have a Secret.
+func Write(ctx context.Context, out io.Writer, m *member.Member, policy *redact.Policy) error {
+	sum := sha256.New()
+	summed := io.MultiWriter(out, sum)
+	if _, err := summed.Write(Header{KeyID: policy.Secret.ID(), Anonymized: policy.Anonymize}.encode()); err != nil {
+		return err
+	}
+	packed, err := zstd.NewWriter(summed, zstd.WithEncoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	w := &writer{bufio.NewWriterSize(packed, 64<<10), policy}
+	if err := errors.Join(w.body(ctx, m), w.Flush(), packed.Close()); err != nil {
+		return err
+	}
+	_, err = out.Write(sum.Sum(nil))
+	return err
+}
+
+func (w *writer) body(ctx context.Context, m *member.Member) error {
+	keys, entries, timeline := history.Empty(history.NewCatalog()), []wal.Entry(nil), align.Timeline{}
+	if m.DB != nil {
+		keys = m.DB.History
+	}
+	if m.Log != nil {
+		entries = m.Log.Entries
+	}
+	if m.Check != nil {
+		timeline = m.Check.Timeline
+	}
+	shared, err := w.scrub(m)
+	if err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(profile{Member: shared, Bounds: keys.Bounds})
+	if err != nil {
+		return err
+	}
+	w.bytes(encoded)
+	w.records(ctx, keys)
+	w.entries(entries)
+	w.timeline(timeline)
+	return ctx.Err()
+}
+
+// scrub returns a copy of the member's profile with every name passed through the policy.
+func (w *writer) scrub(original *member.Member) (*member.Member, error) {
+	m := &member.Member{}
+	encoded, err := json.Marshal(original)
+	if err := errors.Join(err, json.Unmarshal(encoded, m)); err != nil {
+		return nil, err
+	}
+	if m.DB != nil {
+		m.DB.File, m.DB.AuthRules = w.policy.File(m.DB.File), w.policy.Secret.Seal(m.DB.AuthRules)
+		m.DB.State.Auth.Users, m.DB.State.Auth.Roles = nil, nil
+		for i := range m.DB.State.Members {
+			w.scrubPeer(&m.DB.State.Members[i])
+		}
+	}
+	for i := range m.Roster {
+		w.scrubPeer(&m.Roster[i])
+	}
+	for i := range m.Events {
+		w.scrubPeer(&m.Events[i].Member)
+	}
+	for i := range m.Segments {
+		m.Segments[i].Name = w.policy.File(m.Segments[i].Name)
+	}
+	for i := range m.Leftovers {
+		m.Leftovers[i] = w.policy.File(m.Leftovers[i])
+	}
+	for i := range m.Snaps {
+		file := &m.Snaps[i]
+		if file.File = w.policy.File(file.File); file.Snapshot != nil {
+			for j, peer := range file.Snapshot.Members {
+				file.Snapshot.Members[j] = snap.Member{ID: peer.ID, IsLearner: peer.IsLearner}
+			}
+		}
+	}
+	if m.Check != nil {
+		for i := range m.Check.Faults {
+			m.Check.Faults[i].Key = w.policy.Key(m.Check.Faults[i].Key)
+		}
+	}
+	return m, nil
+}
+
+func (w *writer) scrubPeer(peer *bolt.Member) {
+	peer.Name = w.policy.Name(redact.Peer, peer.Name)
+	if peer.PeerURLs != nil || peer.ClientURLs != nil {
+		peer.PeerURLs, peer.ClientURLs = w.policy.Names(redact.URL, peer.PeerURLs), w.policy.Names(redact.URL, peer.ClientURLs)
+	}
+}
+
+func (w *writer) records(ctx context.Context, h *history.History) {
+	w.number(int64(h.Len()))
+	numbers, known, revision := make([]uint32, h.Catalog.Len()), uint32(0), int64(0)
+	for i := 0; i < h.Len() && (i%4096 != 0 || ctx.Err() == nil); i++ {
+		record := h.At(i)
+		if w.number(int64(numbers[record.Key])); numbers[record.Key] == 0 {
+			known++
+			numbers[record.Key] = known
+			w.bytes(w.policy.Key(h.Catalog.Key(record.Key)))
+		}
+		w.number(record.Revision - revision)
+		revision = record.Revision
+		if record.Tombstone {
+			w.number(-1 - int64(record.Sub))
+			continue
+		}
+		w.number(int64(record.Sub), record.Revision-record.Create, record.Version, record.Lease)
+		w.sum(record.Value)
+	}
+}
+
+func (w *writer) entries(entries []wal.Entry) {
+	w.number(int64(len(entries)))
+	var previous wal.Entry
+	for _, entry := range entries {
+		w.number(int64(entry.Index-previous.Index), int64(entry.Term-previous.Term), int64(entry.Kind))
+		w.sum(entry.Fingerprint)
+		previous = entry
+	}
+}
+
+func (w *writer) timeline(t align.Timeline) {
+	w.number(int64(len(t.Revisions)), int64(t.Start))
+	previous := int64(0)
+	for i, revision := range t.Revisions {
+		w.number(revision-previous, int64(t.Outcomes[i]))
+		previous = revision
+	}
+}
+
+func (w *writer) number(numbers ...int64) {
+	for _, n := range numbers {
+		_, _ = w.Write(binary.AppendVarint(w.AvailableBuffer(), n))
+	}
+}
+
+func (w *writer) bytes(data []byte) {
+	w.number(int64(len(data)))
+	_, _ = w.Write(data)
+}
+
+func (w *writer) sum(plain [16]byte) {
+	sealed := w.policy.Secret.Seal(plain)
+	_, _ = w.Write(sealed[:])
+}

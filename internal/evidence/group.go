@@ -1,0 +1,196 @@
+package evidence
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/etcd-forensics/etcd-forensics/snap"
+)
+
+// collectParts turns files into parts of members: data folders, WAL folders, and lone dbs and digests.
+func collectParts(files []found) []*Member {
+	var order []string
+	folders := map[string][]found{}
+	for _, f := range files {
+		key := strings.Join(f.place[:len(f.place)-1], "/")
+		if folders[key] == nil {
+			order = append(order, key)
+		}
+		folders[key] = append(folders[key], f)
+	}
+	var parts []*Member
+	for _, key := range order {
+		parts = append(parts, partsOfFolder(folders[key])...)
+	}
+	// What could not be read is not missing.
+	for _, f := range files {
+		for _, part := range parts {
+			if f.kind == unreadable && commonPrefix(f.place, part.place) >= len(part.place) {
+				part.LacksDB, part.LacksWAL = false, false
+			}
+		}
+	}
+	return parts
+}
+
+func partsOfFolder(files []found) []*Member {
+	first := files[0]
+	folder := first.place[:len(first.place)-1]
+	data, log := &Member{place: trimEtcdFolders(folder)}, &Member{place: trimEtcdFolders(folder)}
+	var parts, dbs []*Member
+	var leftovers []string
+	for _, f := range files {
+		switch {
+		case f.kind == leftover:
+			leftovers = append(leftovers, f.place[len(f.place)-1])
+		case f.kind == walFile:
+			log.WAL, log.Path = append(log.WAL, f.file), filepath.Dir(f.file.Path)
+		case f.kind == snapFile:
+			data.Snaps, data.Path = append(data.Snaps, f.file), filepath.Dir(f.file.Path)
+		case f.kind == digestFile:
+			parts = append(parts, &Member{Digest: f.file, Path: f.file.Path, place: f.place})
+		case f.kind != dbFile:
+		case receivedName.MatchString(f.file.Name) && f.depth > 0:
+			data.Received, data.Path = append(data.Received, f.file), filepath.Dir(f.file.Path)
+		case kindByName(f.place) == dbFile && f.file.Name == "db":
+			data.DB, data.Path = f.file, filepath.Dir(f.file.Path)
+		default:
+			dbs = append(dbs, &Member{DB: f.file, Path: f.file.Path, place: f.place})
+		}
+	}
+	inSnapFolder := data.Path != "" || endsWith(folder, "member", "snap") && first.depth > 0
+	if data.DB == nil && inSnapFolder && len(dbs) == 1 {
+		data.DB, data.Path, dbs = dbs[0].DB, filepath.Dir(dbs[0].Path), nil
+	}
+	if data.Path != "" {
+		data.LacksDB, data.LacksWAL, data.Leftovers = data.DB == nil, first.depth > 0, leftovers
+		data.IsDataDir = first.depth > 0
+		parts = append(parts, data)
+	}
+	if log.Path != "" {
+		log.LacksDB, log.Leftovers = endsWith(folder, "member", "wal") && first.depth > 1, leftovers
+		parts = append(parts, log)
+	}
+	return append(parts, dbs...)
+}
+
+func endsWith(place []string, tail ...string) bool {
+	return len(place) >= len(tail) && slices.Equal(place[len(place)-len(tail):], tail)
+}
+
+func trimEtcdFolders(place []string) []string {
+	for _, folder := range []string{"snap", "wal", "member"} {
+		if len(place) > 1 && endsWith(place, folder) {
+			place = place[:len(place)-1]
+		}
+	}
+	return place
+}
+
+func commonPrefix(a, b []string) int {
+	n := 0
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+func (m *Member) isLoneWAL() bool {
+	return len(m.WAL) > 0 && m.DB == nil && m.Snaps == nil && m.Received == nil
+}
+
+// wantsWAL is false for a saved snapshot, which never had one.
+func (m *Member) wantsWAL() bool {
+	return m.WAL == nil && m.Digest == nil && (m.DB == nil || m.LacksWAL || !snap.HasTrailer(m.DB.Size))
+}
+
+func (m *Member) join(log *Member) {
+	m.WAL, m.LacksWAL, m.Leftovers = log.WAL, false, slices.Compact(append(m.Leftovers, log.Leftovers...))
+	log.WAL = nil
+}
+
+// pair makes members of the parts that each path of an argument holds.
+func pair(parts [][]*Member, given argument) ([]*Member, error) {
+	if len(parts) == 1 {
+		return pairByPlace(parts[0])
+	}
+	for _, order := range [][2]int{{0, 1}, {1, 0}} {
+		data := slices.DeleteFunc(slices.Clone(parts[order[0]]), (*Member).isLoneWAL)
+		logs := slices.DeleteFunc(slices.Clone(parts[order[1]]), func(m *Member) bool { return !m.isLoneWAL() })
+		switch {
+		case len(data) == 1 && len(logs) == 1 && data[0].Digest == nil && (len(parts[order[0]]) == 1 || len(parts[order[1]]) == 1):
+			data[0].join(logs[0])
+			return data, nil
+		case len(parts[order[0]]) == 1 && len(parts[order[1]]) == 0:
+			only := parts[order[0]][0]
+			only.LacksDB, only.LacksWAL = only.DB == nil, only.WAL == nil
+			return parts[order[0]], nil
+		}
+	}
+	return nil, fmt.Errorf("%s and %s are not one member's data and WAL; give separate members as separate arguments", given.paths[0], given.paths[1])
+}
+
+// pairByPlace joins a data folder and a WAL if they are the only ones under the deepest folder
+// that holds both, or if their paths name the same member, as data/m1 and wal/m1 do.
+func pairByPlace(parts []*Member) ([]*Member, error) {
+	deepest := 0
+	for _, part := range parts {
+		deepest = max(deepest, len(part.place))
+	}
+	for depth := deepest; depth >= 0; depth-- {
+		for _, log := range parts {
+			if !log.isLoneWAL() || len(log.place) < depth {
+				continue
+			}
+			if err := joinNearby(log, parts, depth); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return slices.DeleteFunc(parts, func(m *Member) bool { return len(m.Files()) == 0 }), nil
+}
+
+func joinNearby(log *Member, parts []*Member, depth int) error {
+	var data, folders []*Member
+	logs := 0
+	for _, part := range parts {
+		switch {
+		case commonPrefix(part.place, log.place) < depth:
+		case part.isLoneWAL():
+			logs++
+		case part.wantsWAL() && len(part.Files()) > 0:
+			if data = append(data, part); part.LacksWAL {
+				folders = append(folders, part)
+			}
+		}
+	}
+	if len(folders) > 0 {
+		data = folders
+	}
+	// The WAL of a data dir belongs to that dir alone.
+	if len(data) == 0 || log.LacksDB && depth < len(log.place)-1 || log.LacksDB && depth < len(log.place) && len(parts) > 2 {
+		return nil
+	}
+	if len(data) > 1 || logs > 1 {
+		alike := slices.DeleteFunc(slices.Clone(data), func(m *Member) bool { return !sameMemberName(m.place[depth:], log.place[depth:]) })
+		if len(alike) != 1 {
+			return fmt.Errorf("cannot tell which db the WAL in %s belongs to, because a db does not record its member; "+
+				"pair them yourself, as in: 'm1=%s,%s'", log.Path, data[0].Path, log.Path)
+		}
+		data = alike
+	} else {
+		data[0].place = data[0].place[:max(depth, 1)]
+	}
+	data[0].join(log)
+	return nil
+}
+
+var roleWords = regexp.MustCompile(`(?i)data|wal|db|snap|member|logs?|vol(ume)?|disk|dir|etcd|var|lib|[^\pL\pN]`)
+
+func sameMemberName(a, b []string) bool {
+	name := roleWords.ReplaceAllString(strings.Join(a, "/"), "")
+	return name != "" && name == roleWords.ReplaceAllString(strings.Join(b, "/"), "")
+}

@@ -1,0 +1,66 @@
+package evidence
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/window"
+)
+
+// spool copies a stream into a private scratch file, leaving holes where it is zero. The file is
+// unlinked at once, so that the system removes it however the process ends.
+func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
+	folder := cmp.Or(w.options.TempDir, os.TempDir())
+	if w.Contains(folder) {
+		return nil, fmt.Errorf("the scratch folder %s lies inside the evidence; choose another with --tmp-dir", folder)
+	}
+	noRoom := func(err error) error {
+		return fmt.Errorf("cannot unpack into %s: %s; choose another place with --tmp-dir", folder, Cause(err))
+	}
+	handle, err := os.CreateTemp(folder, "etcd-forensics-")
+	if err != nil {
+		return nil, noRoom(err)
+	}
+	file := &File{Name: from.place[len(from.place)-1], Path: from.path, handle: handle}
+	if os.Remove(handle.Name()) != nil {
+		file.removeAt = handle.Name()
+	}
+	w.files = append(w.files, file)
+	buffer := make([]byte, 64<<10)
+	for readErr := error(nil); readErr == nil; {
+		var n int
+		n, readErr = fill(source, buffer)
+		if w.unpacked += int64(n); w.unpacked > w.options.Limits.Unpack {
+			return nil, w.unpackLimit()
+		}
+		if !window.AllZero(buffer[:n]) {
+			if _, err := handle.WriteAt(buffer[:n], file.Size); err != nil {
+				return nil, noRoom(err)
+			}
+		}
+		if file.Size += int64(n); !errors.Is(readErr, io.EOF) {
+			w.cutOff(from, readErr)
+		}
+	}
+	if err := handle.Truncate(file.Size); err != nil {
+		return nil, noRoom(err)
+	}
+	return file, w.ctx.Err()
+}
+
+// fill is io.ReadFull, except that it keeps the end of a stream apart from a stream that was cut.
+func fill(source io.Reader, buffer []byte) (n int, err error) {
+	for n < len(buffer) && err == nil {
+		var more int
+		more, err = source.Read(buffer[n:])
+		n += more
+	}
+	return n, err
+}
+
+func (w *searcher) unpackLimit() error {
+	return &LimitError{"the unpacked evidence", w.options.Limits.Unpack, "max-unpack-size"}
+}

@@ -1,0 +1,161 @@
+package evidence
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/etcd-forensics/etcd-forensics/bolt"
+)
+
+// found is a file of interest.
+type found struct {
+	kind kind
+	file *File // nil for a leftover or an unreadable file
+	// place is its path, element by element. An archive counts as a folder.
+	place []string
+	// depth is how many folders lie between the argument and the file.
+	depth int
+}
+
+type searcher struct {
+	*Set
+	ctx     context.Context
+	found   []found
+	visited map[string]bool
+	base    int // the length of the argument's place
+}
+
+func (s *Set) search(ctx context.Context, path string) ([]found, error) {
+	w := &searcher{Set: s, ctx: ctx, visited: map[string]bool{}, base: 1}
+	if path == stdinPath {
+		if s.options.Stdin == nil {
+			return nil, errors.New("standard input can be read only once")
+		}
+		stdin := s.options.Stdin
+		s.options.Stdin = nil
+		err := w.unpack(stdin, origin{path: "standard input", place: []string{"stdin"}})
+		return w.found, err
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	place := strings.FieldsFunc(filepath.ToSlash(absolute), func(r rune) bool { return r == '/' })
+	if len(place) == 0 {
+		place = []string{"root"}
+	}
+	w.base = len(place)
+	err = w.visit(filepath.Clean(path), place)
+	return w.found, err
+}
+
+func (w *searcher) visit(path string, place []string) error {
+	if err := w.ctx.Err(); err != nil {
+		return err
+	}
+	isArgument := len(place) == w.base
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrPermission) || err != nil && (kindByName(place) != irrelevant || isArgument):
+		w.cannotRead(path, place, err)
+	case err != nil: // a dangling link
+	case info.IsDir():
+		return w.visitFolder(path, place)
+	case !isArgument && leftoverName.MatchString(info.Name()):
+		w.add(leftover, nil, place)
+	case info.Mode().IsRegular() || isArgument:
+		return w.visitFile(path, place, info)
+	}
+	return nil
+}
+
+func (w *searcher) visitFolder(path string, place []string) error {
+	resolved := realPath(path)
+	if w.visited[resolved] {
+		return nil
+	}
+	w.visited[resolved] = true
+	if !w.Contains(resolved) {
+		w.protect(resolved)
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		w.cannotRead(path, append(slices.Clip(place), ""), err)
+	}
+	// Links come last, so that a folder is found under its own name.
+	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return int(a.Type()&fs.ModeSymlink) - int(b.Type()&fs.ModeSymlink) })
+	for _, entry := range entries {
+		if !isLitter(entry.Name()) {
+			if err := w.visit(filepath.Join(path, entry.Name()), append(slices.Clip(place), entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) error {
+	handle, err := openReadOnly(path)
+	if err != nil {
+		if kindByName(place) != irrelevant || len(place) == w.base || info.Size() >= 16<<10 {
+			w.cannotRead(path, place, err)
+		}
+		return nil
+	}
+	file := &File{Name: info.Name(), Path: path, Size: info.Size(), handle: handle}
+	from := origin{path: path, place: place}
+	if !info.Mode().IsRegular() {
+		defer file.close()
+		return w.unpack(handle, from)
+	}
+	head := make([]byte, min(headSize, file.Size))
+	n, _ := handle.ReadAt(head, 0)
+	switch kind := classify(w.ctx, place, head[:n]); kind {
+	case irrelevant:
+		if file.close(); file.Size == 0 && len(place) == w.base {
+			w.remarks = append(w.remarks, "the file is empty")
+		}
+		return nil
+	case zipArchive:
+		defer file.close()
+		return w.unpackZip(file, from)
+	case tarArchive, compressed:
+		defer file.close()
+		return w.unpack(io.NewSectionReader(file, 0, file.Size), from)
+	default:
+		if w.files = append(w.files, file); !w.Contains(path) {
+			w.protect(path)
+		}
+		return w.keep(kind, file, place)
+	}
+}
+
+func (w *searcher) keep(kind kind, file *File, place []string) error {
+	if kind == dbFile {
+		db, err := bolt.Open(w.ctx, file, file.Size)
+		if err != nil {
+			return err
+		}
+		if db.IsForeign() && kindByName(place) != dbFile {
+			w.remarks = append(w.remarks, file.Name+" is a bbolt file of another program: it lacks etcd's buckets")
+			return nil
+		}
+	}
+	w.add(kind, file, place)
+	return nil
+}
+
+func (w *searcher) add(kind kind, file *File, place []string) {
+	w.found = append(w.found, found{kind: kind, file: file, place: place, depth: len(place) - w.base})
+}
+
+func (w *searcher) cannotRead(path string, place []string, err error) {
+	w.Problems = append(w.Problems, Problem{Path: path, Cause: Cause(err)})
+	w.add(unreadable, nil, place)
+}

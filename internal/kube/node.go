@@ -1,0 +1,126 @@
+package kube
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Node is a JSON value: an object, an array, or else a scalar.
+type Node struct {
+	Fields map[string]*Node
+	Items  []*Node
+	Scalar json.RawMessage
+}
+
+func scalar[T string | int64 | uint64 | bool | float64 | []byte](value T) *Node {
+	encoded, err := json.Marshal(value)
+	if err != nil { // NaN
+		return scalar(fmt.Sprint(value))
+	}
+	return &Node{Scalar: encoded}
+}
+
+// MarshalJSON implements json.Marshaler.
+func (n *Node) MarshalJSON() ([]byte, error) {
+	switch {
+	case n.Fields != nil:
+		return json.Marshal(n.Fields)
+	case n.Items != nil:
+		return json.Marshal(n.Items)
+	}
+	return n.Scalar.MarshalJSON()
+}
+
+func parseJSON(data []byte) (*Node, bool) {
+	if !json.Valid(data) {
+		return nil, false
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return readNode(decoder), true
+}
+
+// readNode reads from a document that is known to be valid.
+func readNode(decoder *json.Decoder) *Node {
+	token, _ := decoder.Token()
+	n := &Node{}
+	switch token {
+	case json.Delim('{'):
+		for n.Fields = map[string]*Node{}; decoder.More(); {
+			name, _ := decoder.Token()
+			n.Fields[fmt.Sprint(name)] = readNode(decoder)
+		}
+	case json.Delim('['):
+		for n.Items = []*Node{}; decoder.More(); {
+			n.Items = append(n.Items, readNode(decoder))
+		}
+	default:
+		n.Scalar, _ = json.Marshal(token)
+		return n
+	}
+	_, _ = decoder.Token()
+	return n
+}
+
+// at follows field names, and returns nil if one is absent.
+func (n *Node) at(path ...string) *Node {
+	for _, name := range path {
+		if n != nil {
+			n = n.Fields[name]
+		}
+	}
+	return n
+}
+
+func (n *Node) text() string {
+	var text string
+	if n == nil || json.Unmarshal(n.Scalar, &text) != nil {
+		return ""
+	}
+	return text
+}
+
+// Change is one field that differs. A side is nil where the field is absent.
+type Change struct {
+	Path          []string // field names, and "[2]" for an array's item
+	Before, After *Node
+}
+
+// Changes lists the fields in which two trees differ. Who last wrote each field is bookkeeping,
+// so managedFields counts as one.
+func Changes(before, after *Node) []Change { return appendChanges(nil, nil, before, after) }
+
+func appendChanges(changes []Change, path []string, a, b *Node) []Change {
+	below := func(name string) []string { return append(slices.Clip(path), name) }
+	switch {
+	case a == nil || b == nil:
+	case slices.Equal(path, []string{"metadata", "managedFields"}):
+		if len(Changes(a, b)) == 0 {
+			return changes
+		}
+	case a.Fields != nil && b.Fields != nil:
+		names := slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a.Fields)), maps.Keys(b.Fields))))
+		for _, name := range slices.Compact(names) {
+			changes = appendChanges(changes, below(name), a.Fields[name], b.Fields[name])
+		}
+		return changes
+	case a.Items != nil && b.Items != nil:
+		for i := range max(len(a.Items), len(b.Items)) {
+			changes = appendChanges(changes, below(fmt.Sprintf("[%d]", i)), itemAt(a, i), itemAt(b, i))
+		}
+		return changes
+	case a.Scalar != nil && bytes.Equal(a.Scalar, b.Scalar):
+		return changes
+	}
+	return append(changes, Change{Path: path, Before: a, After: b})
+}
+
+func itemAt(n *Node, i int) *Node {
+	if i < len(n.Items) {
+		return n.Items[i]
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package member
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/snap"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+func loadBackend(ctx context.Context, file *evidence.File, catalog *history.Catalog, only *request.Span) (*Backend, error) {
+	store, err := bolt.Open(ctx, file, file.Size)
+	if err != nil {
+		return nil, err
+	}
+	b := &Backend{File: file.Name, Size: file.Size, PageSize: store.PageSize(), Store: store}
+	if b.State, err = store.State(ctx); err != nil {
+		return nil, err
+	}
+	b.AuthRules = sumOfRules(b.State.Auth)
+	// A copy that stopped at an unlucky byte has the size of a saved snapshot.
+	b.Saved = snap.HasTrailer(file.Size) && !slices.ContainsFunc(b.State.Damage, func(d bolt.Damage) bool { return d.Kind == bolt.Truncated })
+	group, ctx := errgroup.WithContext(ctx)
+	if b.Saved && only == nil {
+		group.Go(func() error {
+			sound, _ := snap.VerifyTrailer(ctx, file, file.Size)
+			b.BadChecksum = !sound
+			return ctx.Err()
+		})
+	}
+	group.Go(func() error { return b.readHistory(ctx, valuesOf(file, catalog), catalog, only) })
+	return b, group.Wait()
+}
+
+func valuesOf(file *evidence.File, catalog *history.Catalog) uint16 {
+	return catalog.AddSource(func(record *history.Record) ([]byte, error) {
+		value := make([]byte, record.Size)
+		if _, err := file.ReadAt(value, record.Offset); err != nil {
+			return nil, fmt.Errorf("cannot read %s: %s", file.Path, evidence.Cause(err))
+		}
+		if history.SumOf(value) != record.Value {
+			return nil, fmt.Errorf("%s changed while it was being read; work on a copy of a stopped member", file.Path)
+		}
+		return value, nil
+	})
+}
+
+func convert(stored *bolt.Record, source uint16) history.Record {
+	record := history.Record{Revision: stored.Revision, Sub: int32(stored.Sub), Tombstone: stored.Tombstone}
+	if !stored.Tombstone {
+		record.Create, record.Version, record.Lease = stored.CreateRevision, stored.Version, stored.Lease
+		record.Value, record.Size = history.SumOf(stored.Value), uint32(len(stored.Value))
+		record.Source, record.Offset = source, stored.ValueOffset
+	}
+	return record
+}
+
+func (b *Backend) readHistory(ctx context.Context, source uint16, catalog *history.Catalog, only *request.Span) error {
+	builder := history.NewBuilder(catalog)
+	bounds := history.Bounds{Compacted: max(b.State.ScheduledCompaction, b.State.FinishedCompaction)}
+	scan, err := b.Store.Records(ctx, func(stored *bolt.Record) error {
+		if bounds.Head = stored.Revision; len(stored.Key) > 0 && (only == nil || only.Contains(stored.Key)) {
+			builder.Add(convert(stored, source), stored.Key)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	b.InUse, b.Damage = scan.Bytes+b.State.Bytes, slices.Concat(b.State.Damage, scan.Damage)
+	for _, damage := range scan.Damage {
+		bounds.Lost = append(bounds.Lost, history.Range{First: damage.FirstLost, Last: damage.LastLost})
+	}
+	if b.History = builder.Finish(bounds); only == nil {
+		b.Break = b.History.FirstBreak()
+	}
+	if len(bounds.Lost) == 0 {
+		return nil
+	}
+	return b.salvage(ctx, source, only)
+}
+
+// salvage collects records of the unreadable revisions from pages that the tree does not reach.
+func (b *Backend) salvage(ctx context.Context, source uint16, only *request.Span) error {
+	type place struct{ revision, sub int64 }
+	found, catalog := map[place]history.Record{}, b.History.Catalog
+	err := b.Store.Salvage(ctx, func(stored *bolt.Record) error {
+		if b.History.LostIn(stored.Revision, stored.Revision) && len(stored.Key) > 0 && (only == nil || only.Contains(stored.Key)) {
+			record := convert(stored, source)
+			record.Key = catalog.Intern(stored.Key)
+			found[place{stored.Revision, stored.Sub}] = record
+		}
+		return nil
+	})
+	for i := range b.History.Len() {
+		delete(found, place{b.History.At(i).Revision, int64(b.History.At(i).Sub)})
+	}
+	if b.SalvagedCount = len(found); len(found) == 0 {
+		return err
+	}
+	builder := history.NewBuilder(catalog)
+	for _, at := range slices.SortedFunc(maps.Keys(found), func(a, b place) int {
+		return cmp.Or(cmp.Compare(a.revision, b.revision), cmp.Compare(a.sub, b.sub))
+	}) {
+		builder.AddInterned(found[at])
+	}
+	b.Salvaged = builder.Finish(history.Bounds{})
+	return err
+}
+
+func sumOfRules(auth bolt.Auth) history.Sum {
+	var text bytes.Buffer
+	for _, user := range slices.Sorted(maps.Keys(auth.Users)) {
+		fmt.Fprintf(&text, "user %q %q\n", user, auth.Users[user])
+	}
+	for _, role := range slices.Sorted(maps.Keys(auth.Roles)) {
+		var permissions []string
+		for _, p := range auth.Roles[role] {
+			permissions = append(permissions, fmt.Sprintf("%d %x %x", p.Type, p.Key, p.RangeEnd))
+		}
+		slices.Sort(permissions)
+		fmt.Fprintf(&text, "role %q %q\n", role, permissions)
+	}
+	return history.SumOf(text.Bytes())
+}
+
+// OrphanedLeases counts, for each lease that the db lacks, the live keys attached to it.
+func (b *Backend) OrphanedLeases() map[int64]int {
+	granted, orphaned := map[int64]bool{0: true}, map[int64]int{}
+	if !b.CanRead("lease") || len(b.History.Lost) > 0 {
+		return orphaned
+	}
+	for _, lease := range b.State.Leases {
+		granted[lease.ID] = true
+	}
+	for record := range b.History.Live(b.History.Head) {
+		if record.Lease != 0 && !granted[record.Lease] {
+			orphaned[record.Lease]++
+		}
+	}
+	return orphaned
+}
+
+// HasLogDamage reports whether the WAL has a fault other than a torn tail.
+func (m *Member) HasLogDamage() bool {
+	return m.Log != nil && slices.ContainsFunc(m.Log.Damage, func(d wal.Damage) bool { return d.Kind != wal.TornTail })
+}

@@ -1,0 +1,86 @@
+package member
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/align"
+	"github.com/etcd-forensics/etcd-forensics/internal/chain"
+	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// CheckOwnLog holds the db against the member's own log and sets Check.
+func (m *Member) CheckOwnLog(ctx context.Context) (err error) {
+	if m.FromDigest || !m.HasKeys() || m.Log == nil || m.Log.Last() == 0 && m.Applied() > 0 {
+		return nil
+	}
+	if m.ForeignWAL {
+		m.Check = &align.Result{Unrelated: true}
+		return nil
+	}
+	if m.Check, err = m.CheckAgainst(ctx, chain.Around(m.Applied(), m.Log), nil); err != nil {
+		return err
+	}
+	// With a gap, the db can still be held against the entries before it.
+	if runs := m.Log.Runs(); m.Check.Matched == 0 && m.Check.IsClean() && m.HasLogDamage() && len(runs) > 1 {
+		m.Check, err = m.CheckAgainst(ctx, chain.Around(runs[0][0].Index, m.Log), nil)
+	}
+	return err
+}
+
+// AskEtcdDecoder sets WALError.
+func (m *Member) AskEtcdDecoder(ctx context.Context) error {
+	if m.FromDigest || m.Log == nil {
+		return nil
+	}
+	m.WALError = new("")
+	if err := m.Log.EtcdError(ctx); err != nil {
+		// The rest names the file, which the findings locate already.
+		*m.WALError, _, _ = strings.Cut(evidence.Cause(err), ": in file")
+		*m.WALError, _, _ = strings.Cut(*m.WALError, " when reading")
+	}
+	return ctx.Err()
+}
+
+// CheckAgainst holds the db against any chain, from seed if one is given.
+func (m *Member) CheckAgainst(ctx context.Context, entries *chain.Chain, seed *align.Seed) (*align.Result, error) {
+	in := align.Input{DB: m.DB.History, State: m.DB.State, Member: m.ID(), Chain: entries, Seed: seed}
+	if seed == nil && entries.FromGenesis() {
+		in.Seed = align.Genesis(m.DB.History.Catalog)
+	}
+	result, err := align.Check(ctx, in)
+	if err != nil || result.FaultCount == 0 {
+		return result, err
+	}
+	// Old releases' --force-new-cluster cuts entries from the log that the db has already applied.
+	const mostCut = 64
+	cut := m.cutByForce()
+	for count := 1; count <= min(len(cut), mostCut) && cut[count-1].Index <= entries.Last; count++ {
+		in.Chain = entries.With(m.Log, cut[:count])
+		if other, err := align.Check(ctx, in); err != nil || other.IsClean() {
+			other.AfterForcedCluster = true
+			return other, err
+		}
+	}
+	return result, nil
+}
+
+func (m *Member) cutByForce() []wal.Entry {
+	forced := m.FirstEvent(0, func(e *Event) bool { return e.Kind == ForcedRemoval })
+	if forced == nil || m.Log == nil {
+		return nil
+	}
+	from := slices.IndexFunc(m.Log.Overwritten, func(e wal.Entry) bool { return e.Index == forced.Index })
+	if from < 0 {
+		return nil
+	}
+	cut := m.Log.Overwritten[from:]
+	for i := range cut {
+		if cut[i].Index != forced.Index+uint64(i) {
+			return cut[:i]
+		}
+	}
+	return cut
+}

@@ -1,0 +1,72 @@
+// Package prose has the small pieces of English that findings and reports share.
+package prose
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+)
+
+// Count returns "1 key" or "1,200 keys".
+func Count[N int | int64 | uint64](n N, singular string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), singular, "")
+}
+
+// Pick returns one if n is 1, and otherwise many.
+func Pick[N int | int64](n N, one, many string) string {
+	if n == 1 {
+		return one
+	}
+	return many
+}
+
+// And returns "a, b and c".
+func And(words []string) string { return english.WordSeries(words, "and") }
+
+// Or returns "a, b or c".
+func Or(words []string) string { return english.WordSeries(words, "or") }
+
+// Some is And for a list that may be long: it names the first few and counts the rest.
+func Some(words []string, total int) string {
+	const few = 3
+	if total <= few+1 && len(words) >= total {
+		return And(words)
+	}
+	shown := words[:min(few, len(words))]
+	return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), total-len(shown))
+}
+
+// Span returns "entry 4" or "entries 4 to 9".
+func Span[N int64 | uint64](singular string, first, last N) string {
+	if first == last {
+		return fmt.Sprintf("%s %d", singular, first)
+	}
+	return fmt.Sprintf("%s %d to %d", english.PluralWord(2, singular, ""), first, last)
+}
+
+// Size returns "1.5 MiB".
+func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+
+// ID returns a member, cluster or lease ID as etcdctl prints it.
+func ID[N int64 | uint64](id N) string { return fmt.Sprintf("%x", uint64(id)) }
+
+// Sentences joins the parts that are not empty.
+func Sentences(parts ...string) string {
+	var kept []string
+	for _, part := range parts {
+		if part != "" {
+			kept = append(kept, part)
+		}
+	}
+	return strings.Join(kept, " ")
+}
+
+// Known returns nil for 0, which stands for "not known" in indexes and revisions.
+func Known[N int64 | uint64](n N) *N {
+	if n == 0 {
+		return nil
+	}
+	return &n
+}

@@ -1,0 +1,76 @@
+package recovery
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/authpb"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"golang.org/x/crypto/bcrypt"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/chain"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
+)
+
+// credentials carries password hashes from the evidence into the snapshot. This is the only code
+// that reads them, and it hands them to nothing but the snapshot's writer.
+type credentials struct {
+	users map[string]*authpb.User
+}
+
+func credentialsOf(ctx context.Context, m *member.Member) (*credentials, error) {
+	c := &credentials{users: map[string]*authpb.User{}}
+	if m == nil {
+		return c, nil
+	}
+	done := errors.New("past the users")
+	_, err := m.DB.Store.Raw(ctx, func(bucket string, key, value []byte) error {
+		if strings.Compare(bucket, "authUsers") > 0 {
+			return done
+		}
+		if user := new(authpb.User); bucket == "authUsers" && key != nil && proto.Unmarshal(value, user) == nil {
+			c.users[string(key)] = user
+		}
+		return nil
+	})
+	if errors.Is(err, done) {
+		err = nil
+	}
+	return c, err
+}
+
+// apply takes the password of an auth change that succeeded.
+func (c *credentials) apply(entries *chain.Chain, step *replay.Step) error {
+	if step.Auth.Action != request.AddUser && step.Auth.Action != request.ChangePassword {
+		return nil
+	}
+	entry, log := entries.Entry(step.Entry.Index)
+	payload, err := log.NewReader().Payload(entry)
+	var logged etcdserverpb.InternalRaftRequest
+	if err := errors.Join(err, proto.Unmarshal(payload, &logged)); err != nil {
+		return err
+	}
+	change := logged.GetAuthUserChangePassword()
+	plain, hashed := change.GetPassword(), change.GetHashedPassword()
+	user := &authpb.User{Options: c.users[step.Auth.User].GetOptions()}
+	if add := logged.GetAuthUserAdd(); add != nil {
+		plain, hashed, user.Options = add.GetPassword(), add.GetHashedPassword(), add.GetOptions()
+	}
+	switch c.users[step.Auth.User] = user; {
+	case user.GetOptions().GetNoPassword():
+	case hashed != "":
+		user.Password, err = base64.StdEncoding.DecodeString(hashed)
+	default: // up to 3.4 the log holds the password itself, of which bcrypt uses 72 bytes
+		user.Password, err = bcrypt.GenerateFromPassword([]byte(plain[:min(len(plain), 72)]), bcrypt.DefaultCost)
+	}
+	return err
+}
+
+func (c *credentials) user(name string, roles []string) *authpb.User {
+	return &authpb.User{Name: []byte(name), Roles: roles, Password: c.users[name].GetPassword(), Options: c.users[name].GetOptions()}
+}

@@ -1,0 +1,41 @@
+package redact
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Printable returns text as it is if that is safe on a terminal and unambiguous, and otherwise in
+// double quotes with Go's escapes. Typed undoes it.
+func Printable(text string) string {
+	plain := utf8.ValidString(text) && text == strings.TrimSpace(text) && !strings.HasPrefix(text, `"`) &&
+		!strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) })
+	if plain {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+// Typed returns the key that a user means: an argument in double quotes holds escapes.
+func Typed(argument string) []byte {
+	if key, err := strconv.Unquote(argument); err == nil && argument[0] == '"' {
+		return []byte(key)
+	}
+	return []byte(argument)
+}
+
+// Defuse escapes whatever a terminal would act on, except line ends and tabs.
+func Defuse(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == '\n' || r == '\t' || strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteString(text[:size])
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}

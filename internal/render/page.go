@@ -82,7 +82,7 @@ func (p *Page) table(indent string, rows [][]string) {
 				widths = append(widths, 0)
 			}
 			// One long key must not push every row off the screen.
-			widths[i] = max(widths[i], min(width(cell), pageWidth/2))
+			widths[i] = max(widths[i], min(width(cell), 60))
 		}
 	}
 	for _, row := range rows {

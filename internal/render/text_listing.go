@@ -35,7 +35,7 @@ func (r *Rows) section(title, heads string) {
 
 // Entry prints one log entry.
 func (r *Rows) Entry(row *report.EntryRow) error {
-	const columns = "%7v %4v %9v  %-7v %-18v "
+	const columns = "%7v %4v %8v  %-4v %-14v "
 	r.section(row.Member+": "+row.File, fmt.Sprintf(columns, "entry", "term", "offset", "via", "outcome")+"request")
 	outcome, text := row.Outcome, row.Text()
 	if row.Revision != nil {

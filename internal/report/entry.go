@@ -176,7 +176,13 @@ func (o *Operation) text() string {
 		if len(o.If) > 0 {
 			text += " if " + strings.Join(o.If, " and ")
 		}
-		return text + branchText(" then ", o.Then) + branchText(" else ", o.Else)
+		branches := branchText(" then ", o.Then) + branchText(" else ", o.Else)
+		// Kubernetes names one long key three times in every update.
+		if writes := o.Writes(); len(o.If) == 1 && len(writes) == 1 && strings.Contains(o.If[0], "("+writes[0].Key.Text()+")") {
+			branches = strings.TrimSpace(strings.ReplaceAll(branches+" ", " "+writes[0].Key.Text()+" ", " it "))
+			return text + " " + branches
+		}
+		return text + branches
 	}
 	text := o.Op + " " + o.Key.Text()
 	if o.RangeEnd != nil {

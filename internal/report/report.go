@@ -8,6 +8,7 @@ package report
 import (
 	"context"
 	"encoding/base64"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
@@ -149,10 +150,18 @@ func leaseID(id int64) *string {
 	return new(prose.ID(id))
 }
 
-// nameOf returns what to call a member ID: the name that it was given here, or else its own.
+// nameOf returns what to call a member ID: the name that it was given here, else its name in
+// etcd unless that could be mistaken for one of those, else the ID.
 func (b *Builder) nameOf(id uint64) string {
 	if m := b.WithID(id); m != nil {
 		return m.Name
+	}
+	for _, m := range b.Members {
+		peer, _ := m.Peer(id)
+		name := b.Policy.Name(redact.Peer, peer.Name)
+		if name != "" && !slices.Contains(analysis.Names(b.Members), name) {
+			return name
+		}
 	}
 	return prose.ID(id)
 }

@@ -62,7 +62,7 @@ func (b *Builder) peerWords(peer bolt.Member) (name, urls string) {
 }
 
 func (b *Builder) replaceSteps(plan *recovery.Plan, etcdctl string) []Step {
-	steps := []Step{step(fmt.Sprintf("Stop %s first, so that no client reads from it and no member copies it. Have %s running.",
+	steps := []Step{step(fmt.Sprintf("Stop %s first, so that nothing reads or copies the bad data. Have %s running.",
 		prose.And(analysis.Names(plan.Bad)), prose.And(analysis.Names(plan.Good))))}
 	var done []uint64
 	for _, m := range plan.Bad {

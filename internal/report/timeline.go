@@ -64,7 +64,7 @@ type lane struct {
 }
 
 func (l *lane) historyAt(revision int64) *history.History {
-	if revision <= l.replayedTo {
+	if l.replayed != nil && revision <= l.replayedTo {
 		return l.replayed
 	}
 	return l.DB.History

@@ -1,0 +1,85 @@
+PREFIX  ?= $(HOME)/.local
+VERSION ?= $(shell git describe --tags --exact-match 2>/dev/null || echo devel)
+COMMIT  := $(shell git rev-parse HEAD 2>/dev/null)
+BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)"
+TOOL    := bin/etcd-forensics
+LINTER  := bin/golangci-lint-v2.15.0
+# Benchmark workloads and etcd binaries are kept here between runs.
+CACHE   ?= $(CURDIR)/.cache
+
+.PHONY: build demo test race lint install dist soak fuzz damage bench generate kube-table
+
+build:
+	@$(BUILD) -o $(TOOL) ./cmd/etcd-forensics
+
+# The incident is a divergence, for which the tool exits 1.
+demo: build
+	@$(TOOL) compare --limit 3 fixtures/data/kubernetes-lost-write.tar.zst; test $$? -eq 1
+
+test:
+	go test ./...
+
+race:
+	go test -race -timeout 30m ./...
+
+$(LINTER):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	mv bin/golangci-lint $@
+
+lint: $(LINTER)
+	go build ./...
+	go vet ./...
+	$(LINTER) run ./...
+	cd internal/kube/gen && go vet ./... && ../../../$(LINTER) run ./...
+
+SHARE := $(DESTDIR)$(PREFIX)/share
+install: build
+	mkdir -p "$(DESTDIR)$(PREFIX)/bin" "$(SHARE)/man/man1" "$(SHARE)/bash-completion/completions" \
+		"$(SHARE)/zsh/site-functions" "$(SHARE)/fish/vendor_completions.d"
+	install -m 755 $(TOOL) "$(DESTDIR)$(PREFIX)/bin/"
+	$(TOOL) man > "$(SHARE)/man/man1/etcd-forensics.1"
+	$(TOOL) completion bash > "$(SHARE)/bash-completion/completions/etcd-forensics"
+	$(TOOL) completion zsh > "$(SHARE)/zsh/site-functions/_etcd-forensics"
+	$(TOOL) completion fish > "$(SHARE)/fish/vendor_completions.d/etcd-forensics.fish"
+
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+dist: build
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=etcd-forensics-$(VERSION)-$$platform; mkdir -p dist/$$name/completions; \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o dist/$$name/ ./cmd/etcd-forensics; \
+		cp -R README.md docs dist/$$name; $(TOOL) man > dist/$$name/etcd-forensics.1; \
+		for shell in bash zsh fish; do $(TOOL) completion $$shell > dist/$$name/completions/etcd-forensics.$$shell; done; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	done
+	cd dist && (sha256sum *.tar.gz 2>/dev/null || shasum -a 256 *.tar.gz) > SHA256SUMS
+
+$(CACHE)/etcd-%:
+	fixtures/get-etcd $* $(CACHE)
+
+SOAK_ETCD := $(addprefix $(CACHE)/etcd-,3.4.16 3.5.37 3.6.18 3.7.5)
+soak: $(SOAK_ETCD)
+	go test ./compare -run RealEtcd -v -timeout 2h -parallel 4 -runs 102 -etcd $$(echo $(SOAK_ETCD) | tr ' ' ,)
+
+FUZZTIME ?= 5m
+fuzz:
+	go test ./bolt -run - -fuzz FuzzPages -fuzztime $(FUZZTIME)
+	go test ./wal -run - -fuzz FuzzFrames -fuzztime $(FUZZTIME)
+	go test ./snap -run - -fuzz FuzzSnap -fuzztime $(FUZZTIME)
+	go test ./internal/replay -run - -fuzz FuzzPayload -fuzztime $(FUZZTIME)
+
+damage:
+	go test -c -o bin/damage.test ./cmd/etcd-forensics
+	cd cmd/etcd-forensics && ulimit -d 1048576 && ../../bin/damage.test -test.run RandomDamage -test.v -test.timeout 1h -damages 10000
+
+KEYS  ?= 600000
+SHAPE ?= kubernetes
+bench: build $(CACHE)/etcd-3.6.18
+	go run ./fixtures/bench -tool $(TOOL) -etcd $(CACHE)/etcd-3.6.18 -etcdutl $(CACHE)/etcdutl-3.6.18 -cache $(CACHE) -keys $(KEYS) -shape $(SHAPE)
+
+# Rewrites the docs, schemas and expected outputs that tests keep true.
+generate:
+	go test ./cmd/etcd-forensics -run 'Docs|Schemas|Scripts' -update
+
+kube-table:
+	cd internal/kube/gen && go run . ../table.json.gz

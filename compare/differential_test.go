@@ -1,0 +1,109 @@
+package compare_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/etcd-forensics/etcd-forensics/compare"
+	"github.com/etcd-forensics/etcd-forensics/fixtures/lab"
+)
+
+var (
+	runs     = flag.Int("runs", 6, "differential runs per etcd binary; half of them get a fault")
+	binaries = flag.String("etcd", "", "etcd binaries for the differential test, separated by commas; default: the embedded one")
+	keep     = flag.String("keep", "", "folder in which to keep the volumes of failed differential runs")
+)
+
+// TestAgainstRealEtcd holds the tool against what was really done to a cluster.
+func TestAgainstRealEtcd(t *testing.T) {
+	var mu sync.Mutex
+	tally := map[string]int{}
+	t.Cleanup(func() {
+		for _, outcome := range slices.Sorted(maps.Keys(tally)) {
+			t.Logf("%4d %s", tally[outcome], outcome)
+		}
+	})
+	for number, binary := range strings.Split(*binaries, ",") {
+		for run := range *runs {
+			seed, fault := uint64(number*10_000+run), []lab.Fault{lab.None, lab.Skip, lab.None, lab.Repeat, lab.None, lab.Alter}[run%6]
+			t.Run(fmt.Sprintf("%s-%d-%s", filepath.Base(binary), seed, fault), func(t *testing.T) {
+				t.Parallel()
+				outcome := judge(t, stage(t, binary, seed, fault), fault)
+				mu.Lock()
+				defer mu.Unlock()
+				tally[outcome]++
+			})
+		}
+	}
+}
+
+// stage tries again when a request times out on a busy machine.
+func stage(t *testing.T, binary string, seed uint64, fault lab.Fault) (truth lab.Truth) {
+	var err error
+	for range 4 {
+		config := lab.Config{Dir: t.TempDir(), Binary: binary}
+		if binary != "" {
+			config.Flags = []string{"--bcrypt-cost=4", "--unsafe-no-fsync"}
+		}
+		t.Cleanup(func() {
+			if t.Failed() && *keep != "" {
+				_ = os.Rename(config.Dir, filepath.Join(*keep, filepath.Base(t.Name())))
+			}
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
+		truth, err = lab.Stage(ctx, config, seed, fault)
+		if cancel(); err == nil {
+			return truth
+		}
+	}
+	t.Fatalf("cannot stage the run: %v", err)
+	return truth
+}
+
+func judge(t *testing.T, truth lab.Truth, fault lab.Fault) string {
+	examine := func(members ...string) *compare.Result {
+		result, err := compare.Members(t.Context(), members, compare.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return result
+	}
+	for _, member := range truth.Members {
+		alone := examine(member)
+		isVictim := fault != lab.None && strings.HasPrefix(member, truth.Victim+"=")
+		if !isVictim && alone.Verdict != compare.Consistent && alone.Verdict != compare.Inconclusive {
+			t.Errorf("false alarm on %s alone: %+v", member, alone)
+		}
+	}
+	result := examine(truth.Members...)
+	first := result.FirstDivergence
+	switch {
+	case fault == lab.None:
+		if result.Verdict != compare.Consistent || slices.ContainsFunc(result.Findings, func(f compare.Finding) bool { return f.Severity != "info" }) {
+			t.Errorf("false alarm: %+v", result)
+			return "healthy: FALSE ALARM"
+		}
+		return "healthy: consistent"
+	case result.Verdict != compare.Diverged || first == nil:
+		t.Errorf("missed %+v: %+v", truth, result)
+		return "faulted: MISSED"
+	case first.Revision < truth.Revision || first.Exact && first.Revision != truth.Revision ||
+		first.RaftIndex != 0 && first.RaftIndex != truth.Index || len(result.Suspects) > 0 && !slices.Equal(result.Suspects, []string{truth.Victim}):
+		t.Errorf("%+v was located at %+v: %+v", truth, first, result)
+		return "faulted: WRONG LOCATION"
+	case !first.Exact:
+		return "faulted: bounded"
+	case first.RaftIndex == 0 || len(result.Suspects) == 0:
+		return "faulted: exact revision"
+	}
+	return "faulted: exact revision, entry and member"
+}

@@ -113,10 +113,10 @@ func (d *diagnosis) unprovedSplits() {
 	}
 	refuser := pair.Refuser()
 	switch {
-	case refuser != nil && refuser.Best().Timeline.Outcome(split.Index) == replay.BadRevision:
+	case refuser != nil && refusedRead(refuser, split.Index) != "":
 		f.Code, f.Headline, f.KnownBug = TxnRangeSplit, "members took different outcomes of one transaction", txnRangeBug
-		f.Message = fmt.Sprintf("Entry %d is a transaction that reads at an invalid revision. %s refused it; %s applied its writes as revision %d.",
-			split.Index, names(d.groupOf(refuser)), names(d.groupOf(pair.Other(refuser))), split.Revision)
+		f.Message = fmt.Sprintf("Entry %d is a transaction that reads %s. %s refused it; %s applied its writes as revision %d.",
+			split.Index, refusedRead(refuser, split.Index), names(d.groupOf(refuser)), names(d.groupOf(pair.Other(refuser))), split.Revision)
 		f.Proof = "Each db follows the log under one of the two outcomes, so neither is proved wrong."
 		f.Inferred = "The client called " + refuser.Name + " and got an error, so it may believe that nothing was written."
 	case refuser != nil:
@@ -138,6 +138,17 @@ func (d *diagnosis) unprovedSplits() {
 		f.Next = "Add an older backup or older WAL segments if you have any. " + chooseStep
 	}
 	d.add(f, members...)
+}
+
+// refusedRead says what read made the member refuse a transaction, or returns "".
+func refusedRead(m *member.Member, index uint64) string {
+	switch outcome := m.Best().Timeline.Outcome(index); {
+	case outcome == replay.BadRevision:
+		return "at an invalid revision"
+	case outcome == replay.Denied && m.Best().Variants&replay.TxnRange != 0:
+		return "keys that its user may not"
+	}
+	return ""
 }
 
 func (d *diagnosis) otherBases(f *Finding, pair *analysis.Pair) {

@@ -112,6 +112,10 @@ func (m *Model) checkPermissions() {
 		}
 		switch op.Type {
 		case request.Range:
+			// Members that drop a top-level range (see checkRead) do not check its permission either.
+			if depth == 1 && m.side.atMost(6) {
+				doubt, likely = TxnRange, m.isProposer()
+			}
 			m.deny(m.access(op.Span, readAccess), doubt, likely)
 		case request.Delete:
 			m.deny(m.access(op.Span, writeAccess), doubt, likely)

@@ -127,9 +127,11 @@ func (m *Model) checkRead(revision int64, nested bool) {
 	case nested || !m.side.atMost(6):
 		m.effect.refuse(BadRevision, 0, true)
 	default:
-		m.effect.refuse(BadRevision, TxnRange, m.Member != 0 && m.step.Proposer() == uint16(m.Member))
+		m.effect.refuse(BadRevision, TxnRange, m.isProposer())
 	}
 }
+
+func (m *Model) isProposer() bool { return m.Member != 0 && m.step.Proposer() == uint16(m.Member) }
 
 // checkChosen validates the puts against the state before the entry. It returns false if they
 // cannot be executed at all.

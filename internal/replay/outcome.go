@@ -73,7 +73,7 @@ var doubtNames = map[Doubt]string{
 	TxnPutAuth:   "whether prev_kv and leases in a transaction are checked for permission",
 	RevokeAuth:   "whether a lease's keys are checked for permission",
 	AlarmChain:   "which checks an alarm switches off",
-	TxnRange:     "whether a read at an invalid revision stops its transaction",
+	TxnRange:     "whether an invalid or forbidden read stops its transaction",
 	Retry:        "whether a restart retried a refused entry",
 }
 

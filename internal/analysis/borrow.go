@@ -170,6 +170,9 @@ func SeedAtHead(m *member.Member, entries *chain.Chain) *align.Seed {
 // have taken. The peer's earlier state is not proof of anything, so only a fault that the log
 // itself shows is accepted.
 func (c *Case) replayFromPeer(ctx context.Context, m, peer *member.Member) error {
+	if m.Log != nil && m.Log.RestoredAt != 0 && (peer.Log == nil || peer.Log.RestoredAt == 0) {
+		return nil // m started from a backup, not from the peer's past
+	}
 	seed, entries := peer.Best().Origin, c.Chain(m, m.Applied())
 	if seed == nil || seed.Keys.At > m.DB.History.Compacted || seed.Index >= m.Applied() || !entries.Covers(seed.Index, m.Applied()) ||
 		!m.Best().Timeline.IsEmpty() && seed.Index > m.Best().Timeline.Start {

@@ -147,13 +147,17 @@ func (d *diagnosis) advice() string {
 		sound[0] = servers
 	}
 	keep := "Keep " + prose.Or(analysis.Names(sound[0])) + "."
-	if len(bad) == 0 {
+	if bad = slices.DeleteFunc(bad, d.mayNeedNoRebuild); len(bad) == 0 {
 		return keep
 	}
-	if !slices.ContainsFunc(bad, func(m *member.Member) bool { return !d.has(DBAheadOfWAL, m) || d.IsWrong(m) }) {
-		return keep + " Copy " + names(bad) + " again while stopped."
-	}
 	return keep + " Rebuild " + names(bad) + "."
+}
+
+// mayNeedNoRebuild reports whether all that is wrong with a member could be the copy, or is harmless.
+func (d *diagnosis) mayNeedNoRebuild(m *member.Member) bool {
+	return !d.IsWrong(m) && !slices.ContainsFunc(d.findings, func(f Finding) bool {
+		return Codes[f.Code].Verdict == Damaged && slices.Contains(f.Members, m.Name) && !slices.Contains([]Code{DBAheadOfWAL, WALMissing, SnapCorrupt}, f.Code)
+	})
 }
 
 // whyNotVouched returns, as a clause, why finding nothing is not enough for an all-clear; or "".

@@ -65,8 +65,8 @@ func (d *diagnosis) logConflicts() {
 	first := pair.Logs.FirstConflict
 	f := Finding{
 		Code: LogConflict, Headline: "the logs hold two different histories", Next: chooseStep,
-		Message: fmt.Sprintf("The logs of %s and %s hold different committed entries at %s, within %s.", pair.A.Name, pair.B.Name,
-			prose.Count(pair.Logs.Conflicts, "index"), prose.Span("entry", first, pair.Logs.LastConflict)),
+		Message: fmt.Sprintf("The logs of %s and %s differ in %s, within %s.", pair.A.Name, pair.B.Name,
+			prose.Count(pair.Logs.Conflicts, "committed entry"), prose.Span("entry", first, pair.Logs.LastConflict)),
 		Proof:     "Raft never commits two entries at one index, so these members did not run as one cluster.",
 		Witnesses: slices.Concat(d.entryWitness(pair.A, first), d.entryWitness(pair.B, first)),
 	}

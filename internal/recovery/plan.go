@@ -155,9 +155,9 @@ func trusted(m *member.Member) uint64 {
 	return m.Log.Trusted
 }
 
-// BothSidesWrote reports whether every choice loses some write.
+// BothSidesWrote reports whether members stand against members, and every choice loses some write.
 func (p *Plan) BothSidesWrote() bool {
-	return len(p.Choices) > 1 && !slices.ContainsFunc(p.Choices, func(choice *Choice) bool {
+	return len(p.Choices) > 1 && len(p.Choices[0].Members) > 0 && !slices.ContainsFunc(p.Choices, func(choice *Choice) bool {
 		return !slices.ContainsFunc(choice.Losses, func(loss Loss) bool { return len(loss.Writes) > 0 })
 	})
 }

@@ -28,7 +28,7 @@ func (p *Page) Recovery(r *report.Recovery) {
 		if q.Holds {
 			verdict = "a quorum, so no restore is needed."
 		}
-		p.row("Quorum", fmt.Sprintf("%d of %s %s shown good: %s", q.Good, prose.Count(q.Voters, "voter"), prose.Pick(q.Good, "is", "are"), verdict))
+		p.row("Quorum", fmt.Sprintf("Shown to be good: %d of %s. That is %s", q.Good, prose.Count(q.Voters, "voter"), verdict))
 	}
 	if r.Snapshot != nil {
 		p.snapshot(r.Snapshot)

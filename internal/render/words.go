@@ -119,7 +119,7 @@ func keysText(keys report.Keys) string {
 		if keys.HeadAgainstHead == nil || *keys.HeadAgainstHead == 0 {
 			return ""
 		}
-		return fmt.Sprintf("Head against head, %s %s.", prose.Count(*keys.HeadAgainstHead, "key"), prose.Pick(*keys.HeadAgainstHead, "differs", "differ"))
+		return fmt.Sprintf("Head against head, which includes lag, %s %s.", prose.Count(*keys.HeadAgainstHead, "key"), prose.Pick(*keys.HeadAgainstHead, "differs", "differ"))
 	}
 	at := "Head against head"
 	if keys.RaftIndex != nil {

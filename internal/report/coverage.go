@@ -74,6 +74,8 @@ func (b *Builder) pairCoverage(done, left *statements) {
 		keys, both := pair.Keys, []string{pair.A.Name, pair.B.Name}
 		switch {
 		case pair.Unrelated || keys == nil:
+		case pair.Split != nil:
+			done.add("The records of "+whoPlaceholder+", up to where they part.", both...)
 		case keys.HasWindow() && keys.From <= 1:
 			done.add(fmt.Sprintf("Every record up to revision %d, between %s.", keys.To, whoPlaceholder), both...)
 		case keys.HasWindow():
@@ -81,7 +83,10 @@ func (b *Builder) pairCoverage(done, left *statements) {
 		case pair.Bridged:
 			done.add("A replay from the older to the newer of "+whoPlaceholder+".", both...)
 		case keys.Equal > 0:
-			done.add(fmt.Sprintf("Only the %s that compaction left in common between %s.", prose.Count(keys.Equal, "record"), whoPlaceholder), both...)
+			if pair.A.DB.History.Head > pair.B.DB.History.Head {
+				slices.Reverse(both)
+			}
+			done.add(fmt.Sprintf("The %s of %s that compaction has left on %s.", prose.Count(keys.Equal, "record"), both[0], whoPlaceholder), both[1])
 		default:
 			left.add("Db against db for "+whoPlaceholder+": compaction left no record in common.", both...)
 		}

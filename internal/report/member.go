@@ -157,9 +157,9 @@ func coverageOf(m *member.Member, result *align.Result) Coverage {
 	c := Coverage{ReleaseBehaviours: []string{}, NotChecked: []string{}}
 	switch {
 	case result == nil && !m.HasKeys():
-		c.NotChecked = []string{"everything: there is no usable db"}
+		c.NotChecked = []string{"all of it, as there is no usable db"}
 	case result == nil:
-		c.NotChecked = []string{"everything: there is no usable log"}
+		c.NotChecked = []string{"all of it, as there is no usable log"}
 	}
 	if result == nil || result.Unrelated {
 		return c

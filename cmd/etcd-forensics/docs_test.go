@@ -1,0 +1,82 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/etcd-forensics/etcd-forensics/fixtures"
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+)
+
+// transcript matches a console block that follows a comment naming its incident.
+var transcript = regexp.MustCompile("(?s)<!-- incident: (\\S+) -->\n```console\n(.*?)```")
+
+// shell runs a line in a folder that holds an incident's members. TestMain has put the tool on the PATH.
+func shell(folder, line string) (string, error) {
+	command := exec.Command("sh", "-c", line)
+	command.Dir = folder
+	output, err := command.CombinedOutput()
+	return string(output), err
+}
+
+// workspace is a folder with an incident's members and a key file.
+func workspace(t *testing.T, incident string) string {
+	folder := fixtures.Unpack(t, incident)
+	write(t, folder+"/digest.key", []byte("a key that only the tests use"))
+	return folder
+}
+
+func TestDocsShowRealOutput(t *testing.T) {
+	installed(t, "jq")
+	pages, _ := filepath.Glob("../../docs/*.md")
+	blocks := 0
+	for _, page := range append(pages, "../../README.md") {
+		golden(t, page, transcript.ReplaceAllStringFunc(string(read(t, page)), func(block string) string {
+			parts := transcript.FindStringSubmatch(block)
+			folder, text := workspace(t, parts[1]), ""
+			for line := range strings.Lines(parts[2]) {
+				if command, ok := strings.CutPrefix(line, "$ "); ok {
+					output, _ := shell(folder, command) // a divergence exits 1
+					text += line + output
+				}
+			}
+			blocks++
+			return strings.Replace(block, parts[2], text, 1)
+		}))
+	}
+	if blocks == 0 {
+		t.Error("no transcript was found")
+	}
+}
+
+func TestDocsListEveryCommandAndCode(t *testing.T) {
+	golden(t, "../../docs/commands.md", "# Commands\n\n"+memberHelp+"\nFlags may come before or after the members.\n\n"+exitHelp+
+		"\n\n`completion bash|zsh|fish` prints a completion script, and `man` the man page.\n\n"+reference())
+	findings := string(read(t, "../../docs/findings.md"))
+	for code, weight := range diagnose.Codes {
+		if !strings.Contains(findings, fmt.Sprintf("| `%s` | %s", code, weight.Severity)) {
+			t.Errorf("docs/findings.md lacks %s as %s", code, weight.Severity)
+		}
+	}
+	if listed := strings.Count(findings, "\n| `"); listed != len(diagnose.Codes) {
+		t.Errorf("docs/findings.md lists %d codes, and there are %d", listed, len(diagnose.Codes))
+	}
+}
+
+func TestHelpExamplesRun(t *testing.T) {
+	folder := workspace(t, "kubernetes-lost-write")
+	for _, c := range commands() {
+		help := invoke(t, c.name, "--help").out
+		for _, example := range c.examples {
+			output, _ := shell(folder, "etcd-forensics "+example+" >"+os.DevNull+"; echo exit $?")
+			if !strings.Contains(help, example) || !strings.HasSuffix(output, "exit 0\n") && !strings.HasSuffix(output, "exit 1\n") {
+				t.Errorf("%s: %s", example, output)
+			}
+		}
+	}
+}

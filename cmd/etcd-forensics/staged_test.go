@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.uber.org/zap"
+
+	"github.com/etcd-forensics/etcd-forensics/fixtures/lab"
+	"github.com/etcd-forensics/etcd-forensics/internal/report"
+)
+
+func startCluster(t *testing.T, members int) (*lab.Cluster, *lab.Traffic) {
+	cluster, err := lab.New(lab.Config{Dir: t.TempDir(), Members: members})
+	check(t, err)
+	t.Cleanup(cluster.Stop)
+	check(t, cluster.Start(t.Context()))
+	return cluster, &lab.Traffic{Cluster: cluster, Random: rand.New(rand.NewPCG(3, 3))}
+}
+
+func saveSnapshot(ctx context.Context, t *testing.T, m *lab.Member) string {
+	stream, err := pb.NewMaintenanceClient(m.Conn).Snapshot(ctx, &pb.SnapshotRequest{})
+	check(t, err)
+	var content []byte
+	for {
+		part, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return write(t, t.TempDir()+"/backup.db", content)
+		}
+		check(t, err)
+		content = append(content, part.Blob...)
+	}
+}
+
+func restore(t *testing.T, cluster *lab.Cluster, m *lab.Member, backup, token string) {
+	check(t, os.RemoveAll(m.Dir))
+	check(t, snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
+		SnapshotPath: backup, Name: m.Name, OutputDataDir: m.Dir, PeerURLs: []string{m.PeerURL},
+		InitialCluster: cluster.InitialCluster(), InitialClusterToken: token,
+	}))
+}
+
+func TestOneMemberRestoredIntoTheOldClusterAppliesEntriesTwice(t *testing.T) {
+	cluster, traffic := startCluster(t, 3)
+	ctx := t.Context()
+	traffic.Send(ctx, 80)
+	check(t, cluster.Sync(ctx))
+	backup := saveSnapshot(ctx, t, cluster.Members[1])
+	cluster.Stop()
+	restore(t, cluster, cluster.Members[1], backup, "etcd-cluster")
+	check(t, cluster.Start(ctx))
+	traffic.Send(ctx, 40)
+	check(t, cluster.Sync(ctx))
+	cluster.Stop()
+	got, base := comparison(t, cluster.Dir), comparison(t, backup).Members[0]
+	if codes := codesOf(got); fmt.Sprint(got.Suspects) != "[m2]" || !slices.Contains(codes, "entry-applied-twice") || !slices.Contains(codes, "base-mismatch") ||
+		got.FirstDivergence.Revision != *base.Revision+1 {
+		t.Errorf("got %v %v at %+v; the backup is at %d", got.Suspects, codes, got.FirstDivergence, *base.Revision)
+	}
+}
+
+func TestABackupAndTheOldVolumeFitTheRestoredCluster(t *testing.T) {
+	cluster, traffic := startCluster(t, 1)
+	ctx, m := t.Context(), cluster.Members[0]
+	traffic.Send(ctx, 120)
+	backup := saveSnapshot(ctx, t, m)
+	cluster.Stop()
+	old := t.TempDir() + "/old"
+	check(t, os.Rename(m.Dir, old))
+	restore(t, cluster, m, backup, "another token")
+	check(t, cluster.Start(ctx))
+	traffic.Send(ctx, 200)
+	cluster.Stop()
+	for _, earlier := range []string{backup, old} {
+		if got := comparison(t, earlier, m.Dir); got.Verdict != "consistent" || !slices.Contains(codesOf(got), "cluster-mismatch") {
+			t.Errorf("%s: %s %v", earlier, got.Verdict, codesOf(got))
+		}
+	}
+	status, err := snapshot.NewV3(zap.NewNop()).Status(backup)
+	inspected, _ := decode[report.Inspection](t, "inspect", "inspect", backup)
+	if check(t, err); *inspected.Members[0].SnapshotHash != status.Hash {
+		t.Errorf("snapshot status prints %d, we print %d", status.Hash, *inspected.Members[0].SnapshotHash)
+	}
+}

@@ -1,0 +1,58 @@
+package history_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+)
+
+// store applies seeded writes but one, stops at a revision, and compacts as far as it gets.
+func store(catalog *history.Catalog, seed uint64, skipped, head, compacted, erasedTo int64) *history.History {
+	random, draft := rand.New(rand.NewPCG(seed, 0)), history.NewDraft(history.Moment{History: history.Empty(catalog), At: 1})
+	for n := int64(1); draft.Revision() < head; n++ {
+		record := history.Record{Key: catalog.Intern(fmt.Append(nil, random.IntN(8))), Revision: draft.Revision() + 1}
+		deletes, old := random.IntN(4) == 0, draft.Get(record.Key)
+		if record.Tombstone = deletes && old != nil; !record.Tombstone {
+			if record.Value, record.Create, record.Version = history.SumOf(fmt.Append(nil, n)), record.Revision, 1; old != nil {
+				record.Create, record.Version = old.Create, old.Version+1
+			}
+		}
+		if n != skipped {
+			draft.Append([]history.Record{record})
+		}
+	}
+	whole, kept := draft.Seal(), history.NewBuilder(catalog)
+	for i := range whole.Len() {
+		if whole.At(i).Revision > erasedTo || whole.IsLive(i, compacted) {
+			kept.AddInterned(*whole.At(i))
+		}
+	}
+	return kept.Finish(history.Bounds{Compacted: compacted, Head: head})
+}
+
+// Lag, compaction points and unfinished compactions must never show, and a bound must never be too low.
+func TestCompareUnderLagAndCompaction(t *testing.T) {
+	found := 0
+	for seed := range uint64(3000) {
+		random, catalog := rand.New(rand.NewPCG(seed, 1)), history.NewCatalog()
+		member := func(skipped int64) *history.History {
+			head := 2 + random.Int64N(80)
+			compacted := 1 + random.Int64N(head)
+			return store(catalog, seed, skipped, head, compacted, random.Int64N(compacted+1))
+		}
+		healthy, skipped := member(0), 1+random.Int64N(30)
+		if overlap := history.Compare(healthy, member(0)); overlap.Differs != 0 || healthy.FirstBreak() != 0 {
+			t.Fatalf("seed %d: false alarm %+v", seed, overlap)
+		}
+		if overlap := history.Compare(healthy, member(skipped)); overlap.Differs != 0 {
+			if found++; overlap.Differs <= skipped {
+				t.Fatalf("seed %d: revision %d was skipped, got %+v", seed, skipped+1, overlap)
+			}
+		}
+	}
+	if found < 1000 {
+		t.Errorf("only %d skips were noticed", found)
+	}
+}

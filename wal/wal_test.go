@@ -1,0 +1,103 @@
+package wal_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"testing"
+
+	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
+	"go.uber.org/zap"
+
+	"github.com/etcd-forensics/etcd-forensics/fixtures"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+const name = "0000000000000000-0000000000000000.wal"
+
+func Example() {
+	folder, _ := os.MkdirTemp("", "example")
+	defer func() { _ = os.RemoveAll(folder) }()
+	_ = fixtures.UnpackTo(folder, "wal-bitflip")
+	content, _ := os.ReadFile(folder + "/m2/member/wal/" + name)
+
+	segments := []wal.Segment{{Name: name, File: bytes.NewReader(content), Size: int64(len(content))}}
+	opened, err := wal.Open(context.Background(), segments, wal.Options{})
+	if err != nil {
+		log.Panic(err)
+	}
+	damage := opened.Damage[0]
+	fmt.Println(damage.Reason, "between entries", damage.After, "and", damage.Before)
+	// Output: a record fails its checksum between entries 345 and 347
+}
+
+func open(t testing.TB, content []byte) *wal.Log {
+	opened, err := wal.Open(t.Context(), []wal.Segment{{Name: name, File: bytes.NewReader(content), Size: int64(len(content))}}, wal.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return opened
+}
+
+func TestReadsWhatEtcdReads(t *testing.T) {
+	for _, incident := range []string{"healthy-3.1", "healthy-3.2", "healthy-3.3", "healthy-3.4", "healthy-3.5", "healthy-3.6", "healthy-3.7", "healthy-overwritten"} {
+		folder := fixtures.Unpack(t, incident) + "/m3/member/wal"
+		reference, err := etcdwal.OpenForRead(zap.NewNop(), folder, &walpb.Snapshot{Index: new(uint64(0)), Term: new(uint64(0))})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, state, entries, err := reference.ReadAll()
+		ours := open(t, fixtures.Used(t, folder+"/"+name))
+		if err != nil || len(entries) != len(ours.Entries) || state.GetCommit() != ours.HardState.Commit || len(ours.Damage) > 0 {
+			t.Fatalf("%s: %d entries and %v, etcd %d: %v", incident, len(ours.Entries), ours.Damage, len(entries), err)
+		}
+		reader := ours.NewReader()
+		for i, want := range entries {
+			got := &ours.Entries[i]
+			if payload, err := reader.Payload(got); err != nil || got.Term != want.GetTerm() || !bytes.Equal(payload, want.GetData()) || got.Kind == wal.Unknown {
+				t.Errorf("%s: entry %d differs: %v", incident, want.GetIndex(), err)
+			}
+		}
+	}
+}
+
+func TestResumesAfterDamage(t *testing.T) {
+	content := fixtures.Used(t, fixtures.Unpack(t, "healthy-3.5")+"/m1/member/wal/"+name)
+	whole := open(t, content)
+	middle, last := whole.Entries[100].Offset, whole.Entries[len(whole.Entries)-1]
+	for what, c := range map[string]struct {
+		damage func([]byte) []byte
+		kind   wal.DamageKind
+	}{
+		"a hole":         {func(b []byte) []byte { clear(b[middle : middle+1024]); return b }, wal.Corrupt},
+		"a huge length":  {func(b []byte) []byte { b[middle+5] = 1; return b }, wal.Corrupt},
+		"a changed type": {func(b []byte) []byte { b[middle+9] = 3; return b }, wal.Corrupt},
+		"a cut record":   {func(b []byte) []byte { return b[:last.Offset+12] }, wal.TornTail},
+	} {
+		got := open(t, c.damage(bytes.Clone(content)))
+		if len(got.Damage) != 1 || got.Damage[0].Kind != c.kind || len(got.Entries) < len(whole.Entries)-12 {
+			t.Errorf("%s: %+v, with %d of %d entries", what, got.Damage, len(got.Entries), len(whole.Entries))
+		}
+	}
+}
+
+func FuzzFrames(f *testing.F) {
+	content := fixtures.Used(f, fixtures.Unpack(f, "healthy-overwritten")+"/m3/member/wal/"+name)
+	f.Add(uint32(64), []byte{0, 0, 0, 0, 0, 0, 0, 0}, uint32(0))
+	f.Fuzz(func(t *testing.T, at uint32, patch []byte, cut uint32) {
+		broken := bytes.Clone(content[:len(content)-int(cut)%len(content)])
+		copy(broken[int(at)%len(broken):], patch)
+		opened := open(t, broken)
+		reader, previous := opened.NewReader(), uint64(0)
+		for i := range opened.Entries {
+			if _, err := reader.Payload(&opened.Entries[i]); err != nil || opened.Entries[i].Index <= previous {
+				t.Fatalf("entry %d follows %d: %v", opened.Entries[i].Index, previous, err)
+			}
+			previous = opened.Entries[i].Index
+		}
+		_ = opened.EtcdError(t.Context())
+	})
+}

@@ -20,5 +20,7 @@ linters:
           files: ["**/bolt/**/*.go", "**/bolt/*.go", "**/wal/*.go", "**/snap/*.go", "**/internal/diagnose/*.go", "!$test"]
           deny:
             - {pkg: os, desc: these packages only ever see an io.ReaderAt}
+issues:
+  max-same-issues: 0
 formatters:
   enable: [gofmt]

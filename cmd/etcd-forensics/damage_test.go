@@ -130,6 +130,10 @@ func TestEditedDBs(t *testing.T) {
 		verdict, code string
 	}{
 		"another storage version": {put("meta", "storageVersion", "3.5.0"), "consistent", ""},
+		"another lease TTL": {func(tx *bbolt.Tx) error {
+			id, lease := tx.Bucket([]byte("lease")).Cursor().First()
+			return put("lease", string(id), string(lease[:bytes.LastIndexByte(lease, 0x10)])+"\x10\x05")(tx)
+		}, "consistent", ""},
 		"a stale conf state":      {put("meta", "confState", `{"voters":[1]}`), "consistent", ""},
 		"a ghost member":          {put("members", "7", `{"id":7,"peerURLs":["http://ghost"]}`), "consistent", "membership-mismatch"},
 		"an alarm of its own":     {put("alarm", "\x08\x01\x10\x01", ""), "consistent", "alarm-mismatch"},

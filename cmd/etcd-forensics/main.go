@@ -59,7 +59,7 @@ func run(ctx context.Context, arguments []string, std streams) int {
 	case <-ctx.Done():
 		// A read from a pipe or a dead network disk cannot be cancelled.
 		select {
-		case <-done:
+		case err = <-done:
 		case <-time.After(300 * time.Millisecond):
 		}
 	}

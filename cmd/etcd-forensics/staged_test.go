@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 
+	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/fixtures/lab"
 	"github.com/etcd-forensics/etcd-forensics/internal/report"
 )
@@ -88,5 +90,42 @@ func TestABackupAndTheOldVolumeFitTheRestoredCluster(t *testing.T) {
 	inspected, _ := decode[report.Inspection](t, "inspect", "inspect", backup)
 	if check(t, err); *inspected.Members[0].SnapshotHash != status.Hash {
 		t.Errorf("snapshot status prints %d, we print %d", status.Hash, *inspected.Members[0].SnapshotHash)
+	}
+}
+
+func TestCompactionAtADeleteAndPutOfOneKey(t *testing.T) {
+	cluster, _ := startCluster(t, 1)
+	ctx, key := t.Context(), []byte("k")
+	kv := pb.NewKVClient(cluster.Members[0].Conn)
+	put := &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key}}}
+	wipe := &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key, RangeEnd: []byte{0}}}}
+	for _, ops := range [][]*pb.RequestOp{{put}, {wipe, put}} {
+		_, err := kv.Txn(ctx, &pb.TxnRequest{Success: ops})
+		check(t, err)
+	}
+	_, err := kv.Compact(ctx, &pb.CompactionRequest{Revision: 3, Physical: true})
+	check(t, err)
+	cluster.Stop()
+	if got := comparison(t, cluster.Dir); fmt.Sprint(codesOf(got)) != "[compaction-erased-put]" || *got.Members[0].LiveKeys != 0 {
+		t.Errorf("got %v with %d keys", codesOf(got), *got.Members[0].LiveKeys)
+	}
+}
+
+func TestLeftoversAndAbsentSnapFiles(t *testing.T) {
+	folder := fixtures.Unpack(t, "healthy-purged")
+	snaps, _ := filepath.Glob(folder + "/m2/member/snap/*.snap")
+	foreign, _ := filepath.Glob(fixtures.Unpack(t, "healthy-3.5") + "/m1/member/snap/*.snap")
+	write(t, folder+"/m2/member/snap/00000000000000ff-00000000000fffff.snap", read(t, append(foreign, snaps...)[0]))
+	write(t, folder+"/m2/member/wal/"+segment+".broken", []byte("an old crash"))
+	if got := comparison(t, folder); got.Verdict != "consistent" {
+		t.Errorf("with an orphaned snap file: %v", codesOf(got))
+	}
+	for _, path := range snaps {
+		check(t, os.Remove(path))
+	}
+	check(t, os.Remove(folder+"/m2/member/snap/00000000000000ff-00000000000fffff.snap"))
+	inspected, _ := decode[report.Inspection](t, "inspect", "inspect", folder+"/m2")
+	if got := comparison(t, folder); slices.Contains(codesOf(got), "snap-missing") != (*inspected.Members[0].ClusterVersion < "3.7") {
+		t.Errorf("without snap files: %v", codesOf(got))
 	}
 }

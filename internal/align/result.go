@@ -122,6 +122,9 @@ type Result struct {
 	// AfterForcedCluster is set if the db holds entries that --force-new-cluster cut from the log.
 	AfterForcedCluster bool
 
+	// ErasedPuts counts live keys that compaction took from the db: see history.HasDoubtfulTombstone.
+	ErasedPuts int
+
 	LostLeases, ExtraLeases []int64
 	// AuthRevision is what the log dictates, or 0 if it cannot tell.
 	AuthRevision uint64

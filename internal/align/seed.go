@@ -246,5 +246,6 @@ func (s *search) walkOn(a *attempt) *Result {
 	result.Origin, result.Matched = s.Seed, result.Matched+int64(a.overlap.Equal)
 	result.Variants |= a.Doubts &^ replay.Retry &^ replay.UnknownState
 	result.Flipped |= a.twist.flipped
+	result.ErasedPuts = a.overlap.ErasedPuts
 	return result
 }

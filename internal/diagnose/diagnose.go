@@ -156,7 +156,7 @@ func (d *diagnosis) advice() string {
 // mayNeedNoRebuild reports whether all that is wrong with a member could be the copy, or is harmless.
 func (d *diagnosis) mayNeedNoRebuild(m *member.Member) bool {
 	return !d.IsWrong(m) && !slices.ContainsFunc(d.findings, func(f Finding) bool {
-		return Codes[f.Code].Verdict == Damaged && slices.Contains(f.Members, m.Name) && !slices.Contains([]Code{DBAheadOfWAL, WALMissing, SnapCorrupt}, f.Code)
+		return Codes[f.Code].Verdict == Damaged && slices.Contains(f.Members, m.Name) && !slices.Contains([]Code{DBAheadOfWAL, WALMissing, SnapCorrupt, CompactionErasedPut}, f.Code)
 	})
 }
 

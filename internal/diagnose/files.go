@@ -57,6 +57,14 @@ func (d *diagnosis) backend(m *member.Member) {
 			Next:    "Use another backup, or compare this one with a member to find the record. Do not restore it with --skip-hash-check.",
 		}, m)
 	}
+	if erased := d.erasedPuts(m); erased > 0 {
+		d.add(Finding{
+			Code: CompactionErasedPut, Headline: "compaction erased a live key", Witnesses: []Witness{d.recordWitness(m, db.History.Compacted)},
+			Message:  fmt.Sprintf("%s lacks %s that revision %d deleted and then put again.", m.Name, prose.Count(erased, "key"), db.History.Compacted),
+			Inferred: "The store was compacted at exactly that revision, where etcd since 3.4.34 and 3.5.16 keeps the deletion and drops the put.",
+			Next:     "Find the key with wal, and put it again.",
+		}, m)
+	}
 	f := Finding{Code: DBCorrupt, Headline: "the db of " + m.Name + " is corrupt", Next: rebuildStep}
 	if len(db.Damage) == 0 {
 		if db.Break != 0 && d.Blame[m] == nil && !d.differsAt(m, db.Break) {
@@ -82,6 +90,16 @@ func (d *diagnosis) backend(m *member.Member) {
 		f.Inferred = "A failing disk does this, and so does copying the file of a running member."
 	}
 	d.add(f, m)
+}
+
+func (d *diagnosis) erasedPuts(m *member.Member) int {
+	erased := m.Best().ErasedPuts
+	for _, pair := range d.Pairs {
+		if pair.Has(m) && pair.Keys != nil && pair.Other(m).DB.History.Compacted < m.DB.History.Compacted {
+			erased = max(erased, pair.Keys.ErasedPuts)
+		}
+	}
+	return erased
 }
 
 func (d *diagnosis) differsAt(m *member.Member, revision int64) bool {

@@ -71,6 +71,7 @@ const (
 	MembershipMismatch   Code = "membership-mismatch"
 	DuplicateMember      Code = "duplicate-member"
 	LeaseOrphaned        Code = "lease-orphaned"
+	CompactionErasedPut  Code = "compaction-erased-put"
 	RequestUnknown       Code = "request-unknown"
 	ForcedCluster        Code = "forced-new-cluster"
 	MemberLagging        Code = "member-lagging"
@@ -97,7 +98,7 @@ var Codes = func() map[Code]Weight {
 		},
 		{Error, Damaged}: {
 			WALDBUnrelated, DBBehindSnapshot, DBAheadOfWAL, DBMissing, WALMissing, DBCorrupt, WALCorrupt, WALGap,
-			SnapCorrupt, SnapMissing, SnapshotChecksum,
+			SnapCorrupt, SnapMissing, SnapshotChecksum, CompactionErasedPut,
 		},
 		{Error, Inconclusive}: {FileUnreadable, ArchiveIncomplete},
 		{Warning, Consistent}: {AuthMismatch, AlarmMismatch, MembershipMismatch, DuplicateMember, LeaseOrphaned, RequestUnknown},

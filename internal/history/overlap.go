@@ -17,6 +17,8 @@ type Overlap struct {
 	// Altered is set if that difference is one record at the same place with other content.
 	Altered bool
 	Key     KeyID // a key that shows the difference
+	// ErasedPuts counts keys that one history lacks through the bug at HasDoubtfulTombstone.
+	ErasedPuts int
 }
 
 // HasWindow reports whether there is a revision at which both key spaces are fully known.
@@ -104,6 +106,7 @@ func (c *comparison) lonely(record *Record, holder, other *History, absent bool)
 	switch {
 	case holder.LostIn(record.Revision, c.From) || absent && other.LostIn(record.Revision, record.Revision):
 	case other.HasDoubtfulTombstone(record.Key) && record.Revision == other.Compacted:
+		c.ErasedPuts++
 	case absent && (record.Revision > other.Compacted || rival != nil && rival.Revision < record.Revision && !other.LostIn(record.Revision, at)):
 		c.differAt(record.Revision, record.Key, false)
 	case rival != nil && rival.Revision >= record.Revision:

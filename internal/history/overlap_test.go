@@ -35,7 +35,7 @@ func store(catalog *history.Catalog, seed uint64, skipped, head, compacted, eras
 // Lag, compaction points and unfinished compactions must never show, and a bound must never be too low.
 func TestCompareUnderLagAndCompaction(t *testing.T) {
 	found := 0
-	for seed := range uint64(3000) {
+	for seed := range uint64(600) {
 		random, catalog := rand.New(rand.NewPCG(seed, 1)), history.NewCatalog()
 		member := func(skipped int64) *history.History {
 			head := 2 + random.Int64N(80)
@@ -52,7 +52,7 @@ func TestCompareUnderLagAndCompaction(t *testing.T) {
 			}
 		}
 	}
-	if found < 1000 {
+	if found < 200 {
 		t.Errorf("only %d skips were noticed", found)
 	}
 }

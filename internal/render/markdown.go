@@ -78,7 +78,7 @@ func code(text string) string {
 
 func (m *markdown) paragraph(label, text string) {
 	if text != "" {
-		fmt.Fprintf(m, "**%s** %s\n\n", label, m.inline(text))
+		fmt.Fprintf(&m.Builder, "**%s** %s\n\n", label, m.inline(text))
 	}
 }
 
@@ -86,9 +86,9 @@ func (m *markdown) list(label string, items []string) {
 	if len(items) == 0 {
 		return
 	}
-	fmt.Fprintf(m, "**%s**\n\n", label)
+	fmt.Fprintf(&m.Builder, "**%s**\n\n", label)
 	for _, item := range items[:min(len(items), max(m.rows, 4))] {
-		fmt.Fprintf(m, "- %s\n", m.inline(item))
+		fmt.Fprintf(&m.Builder, "- %s\n", m.inline(item))
 	}
 	m.WriteString("\n")
 }
@@ -99,30 +99,30 @@ func (m *markdown) table(title string, rows [][]string, total int) {
 		return
 	}
 	if title != "" {
-		fmt.Fprintf(m, "### %s\n\n", title)
+		fmt.Fprintf(&m.Builder, "### %s\n\n", title)
 	}
 	listed := min(len(rows)-1, max(m.rows, 1))
 	for i, row := range rows[:listed+1] {
 		for _, cell := range row {
 			// In a table a bar ends the cell even inside a code span, and a backslash before it would undo its escape.
-			fmt.Fprintf(m, "| %s ", strings.ReplaceAll(m.inline(strings.ReplaceAll(cell, `\|`, `\x5c|`)), "|", `\|`))
+			fmt.Fprintf(&m.Builder, "| %s ", strings.ReplaceAll(m.inline(strings.ReplaceAll(cell, `\|`, `\x5c|`)), "|", `\|`))
 		}
 		if m.WriteString("|\n"); i == 0 {
 			m.WriteString(strings.Repeat("|---", len(row)) + "|\n")
 		}
 	}
 	if left := max(total, len(rows)-1) - listed; left > 0 {
-		fmt.Fprintf(m, "\nAnd %d more.\n", left)
+		fmt.Fprintf(&m.Builder, "\nAnd %d more.\n", left)
 	}
 	m.WriteString("\n")
 }
 
 func (m *markdown) document(a *report.Attachment) {
-	fmt.Fprintf(m, "## %s: %s\n\n", verdictWord(a.Verdict), m.inline(prose.Sentences(a.Summary, a.Advice)))
+	fmt.Fprintf(&m.Builder, "## %s: %s\n\n", verdictWord(a.Verdict), m.inline(prose.Sentences(a.Summary, a.Advice)))
 	m.table("", memberTable(a.Members), 0)
 	m.paragraph("First divergence:", divergenceText(a.FirstDivergence))
 	for _, f := range a.Findings[:min(len(a.Findings), max(m.rows, 4))] {
-		fmt.Fprintf(m, "### %s: `%s`\n\n%s\n\n", f.Severity, f.Code, m.inline("On "+prose.And(f.Members)+": "+f.Message))
+		fmt.Fprintf(&m.Builder, "### %s: `%s`\n\n%s\n\n", f.Severity, f.Code, m.inline("On "+prose.And(f.Members)+": "+f.Message))
 		for _, row := range findingRows(f) {
 			m.paragraph(row[0]+":", row[1])
 		}
@@ -145,7 +145,7 @@ func (m *markdown) document(a *report.Attachment) {
 	m.table("Membership by store", membershipTable(a.Details), 0)
 	m.table("Events", eventTable(a.Events), 0)
 	m.table("Evidence", checksumTable(a), 0)
-	fmt.Fprintf(m, "</details>\n\nMade by %s. No file records etcd's patch release; please add it, and the upgrade history.\n", m.inline(a.Tool))
+	fmt.Fprintf(&m.Builder, "</details>\n\nMade by %s. No file records etcd's patch release; please add it, and the upgrade history.\n", m.inline(a.Tool))
 }
 
 func keyTable(keys report.Keys) [][]string {

@@ -97,7 +97,7 @@ type DiffOptions struct {
 
 // Diff reports a compared case key by key.
 func (b *Builder) Diff(options DiffOptions) (*Diff, error) {
-	comparison, at := b.AtOneIndex(), "at one raft index"
+	comparison, at := b.AtOneIndex(), "head against head"
 	if options.Revision != 0 {
 		var lacking []*member.Member
 		if comparison, lacking = b.AtRevision(options.Revision); len(lacking) > 0 {
@@ -106,7 +106,7 @@ func (b *Builder) Diff(options DiffOptions) (*Diff, error) {
 		}
 		at = fmt.Sprintf("at revision %d", options.Revision)
 	} else if options.Heads || comparison.Index == 0 {
-		comparison, at = b.AtHeads(), "head against head"
+		comparison = b.AtHeads()
 	} else {
 		at = fmt.Sprintf("at raft index %d", comparison.Index)
 	}

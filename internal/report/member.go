@@ -141,7 +141,7 @@ func (b *Builder) walCheck(m *member.Member) WALCheck {
 	blame := b.Blame[m]
 	switch {
 	case m.Check == nil:
-	case !m.Check.IsClean():
+	case !m.Check.IsClean() || m.Check.ErasedPuts > 0:
 		check.Result = Mismatch
 	case blame != nil && !blame.InBase && m.Log.Find(blame.Index) != nil:
 		check.Result, check.FaultIndex = Mismatch, &blame.Index

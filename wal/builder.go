@@ -1,6 +1,8 @@
 package wal
 
 import (
+	"slices"
+
 	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 	"go.etcd.io/raft/v3/raftpb"
@@ -107,12 +109,28 @@ func (b *builder) takeEntry(raw rawEntry, offset, size int64) {
 	}
 	b.dropFrom(raw.index)
 	b.Committed = min(b.Committed, raw.index-1)
+	if len(b.Entries) == cap(b.Entries) {
+		b.makeRoom(offset)
+	}
 	kind, fingerprint := describe(raw)
 	b.Entries = append(b.Entries, Entry{
 		Index: raw.index, Term: raw.term, Fingerprint: fingerprint,
 		Offset: offset, Size: uint32(size), Segment: uint16(b.segment), Kind: kind,
 	})
 	b.next = raw.index + 1
+}
+
+// makeRoom grows the index by what the unread bytes suggest, because append would copy a long one
+// dozens of times. Preallocated space makes the estimate too high, hence the cap.
+func (b *builder) makeRoom(offset int64) {
+	read, total := offset+1, int64(0)
+	for i, segment := range b.Segments {
+		if total += segment.Size; i < b.segment {
+			read += segment.Size
+		}
+	}
+	held := float64(len(b.Entries))
+	b.Entries = slices.Grow(b.Entries, 256+int(min(held*8, held*(float64(total)/float64(read)-1)+held/16)))
 }
 
 func (b *builder) dropFrom(index uint64) {

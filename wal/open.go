@@ -45,10 +45,6 @@ func Open(ctx context.Context, segments []Segment, options Options) (*Log, error
 		if err := b.readSegment(ctx, scan); err != nil {
 			return nil, err
 		}
-		if number == 0 {
-			// Growing by doubling would hold two copies of a long index at once.
-			b.Entries = slices.Grow(b.Entries, min(len(b.Entries)*(len(segments)-1), 8<<20))
-		}
 	}
 	b.settleTail()
 	return b.Log, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 	"github.com/etcd-forensics/etcd-forensics/internal/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/report"
@@ -48,7 +49,7 @@ func runTimeline(s *session) error {
 	if s.flags.IsSet("election") && s.format == "jsonl" {
 		s.reject("--election takes --format text or json")
 	}
-	b, err := s.load(analysis.Options{}, true)
+	b, err := s.load(analysis.Options{Options: member.Options{SkipCompacted: filter.FromRevision > 0}}, true)
 	if err != nil {
 		return err
 	}

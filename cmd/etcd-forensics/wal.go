@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/report"
@@ -49,7 +50,7 @@ func runWAL(s *session) error {
 	if filter.ToIndex != 0 && filter.ToIndex < filter.FromIndex {
 		s.reject("--to-index lies before --from-index")
 	}
-	b, err := s.load(analysis.Options{SkipCheck: records || filter.TotalsOnly}, false)
+	b, err := s.load(analysis.Options{Options: member.Options{SkipCompacted: true}, SkipCheck: records || filter.TotalsOnly}, false)
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,8 @@ type Input struct {
 	Chain  *chain.Chain
 	// Seed is an independent earlier state from which Chain leads on, or nil.
 	Seed *Seed
+	// SkipCompacted leaves out the check of compacted keys, which adds nothing to the timeline.
+	SkipCompacted bool
 }
 
 type checker struct {
@@ -29,6 +31,7 @@ type checker struct {
 	ctx    context.Context
 	model  replay.Model
 	cursor chain.Cursor
+	moment history.Moment
 	end    uint64 // the last entry that the db claims and the chain holds
 	// anchored is set if the db's head must be the revision after end.
 	anchored bool
@@ -100,7 +103,13 @@ func canWrite(kind wal.Kind) bool {
 
 // predictAt tests the entry at index against the db as it was at a revision.
 func (c *checker) predictAt(index uint64, revision int64, side *replay.Side) *replay.Effect {
-	return c.model.Predict(c.step(index), &history.Moment{History: c.DB, At: revision}, side)
+	return c.model.Predict(c.step(index), c.at(revision), side)
+}
+
+// at returns the db at a revision. The view lasts until the next call.
+func (c *checker) at(revision int64) history.View {
+	c.moment = history.Moment{History: c.DB, At: revision}
+	return &c.moment
 }
 
 // yields reports whether the entry at index, if not refused, writes exactly the db's revision.

@@ -34,7 +34,7 @@ func (w *window) checkCompactedKeys(result *Result) {
 			// A revoke can delete only keys with a lease, so those are left out.
 			certain := !settled[key] && op == &step.Op && op.Lease == 0 && !op.IgnoreValue && !op.IgnoreLease &&
 				!slices.ContainsFunc(spans, func(span request.Span) bool { return span.Contains(op.Key) }) &&
-				!w.model.Predict(step, &history.Moment{History: w.DB, At: at}, w.side).MayRefuse()
+				!w.model.Predict(step, w.at(at), w.side).MayRefuse()
 			if settled[key] = true; certain {
 				result.KeysChecked++
 				if fault, found := w.checkKey(index, op, w.DB.Get(key, at), at); found {

@@ -41,7 +41,7 @@ func (c *checker) checkWindow() *Result {
 		w.tryPins()
 	}
 	result := w.choose()
-	if result.FaultCount == 0 && !result.Timeline.IsEmpty() && !result.Unrelated {
+	if result.FaultCount == 0 && !result.Timeline.IsEmpty() && !result.Unrelated && !c.SkipCompacted {
 		w.checkCompactedKeys(result)
 	}
 	return result

@@ -61,6 +61,7 @@ func (c *checker) walk(from *Seed, authKnownAfter uint64) *Result {
 
 func (w *walker) run() {
 	index := w.Timeline.Start + 1
+	w.Timeline.Revisions = slices.Grow(w.Timeline.Revisions, int(max(w.end, w.Timeline.Start)-w.Timeline.Start))
 	for ; index <= w.end && !w.gaveUp && !w.interrupted(index); index++ {
 		if w.revision >= w.top && w.top < w.DB.Head || !w.advance(index) {
 			break
@@ -97,7 +98,7 @@ func (w *walker) advance(index uint64) bool {
 		w.Timeline.add(w.revision, replay.NotKnown)
 		return true
 	}
-	effect := w.model.Predict(step, &history.Moment{History: w.DB, At: w.revision}, w.side)
+	effect := w.model.Predict(step, w.at(w.revision), w.side)
 	holds := w.DB.Holds(effect.Writes) && !slices.Contains(w.banned, index)
 	switch {
 	case holds && effect.Refusal == replay.NotKnown:

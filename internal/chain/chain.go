@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -93,24 +92,23 @@ func (c *Chain) With(log *Log, entries []wal.Entry) *Chain {
 // Cursor decodes entries. It is not safe for concurrent use.
 type Cursor struct {
 	// Err is the first failure to read a payload; that entry was returned as wal.Unknown.
-	Err     error
-	readers map[*Log]*wal.Reader
-	step    replay.Step
+	Err    error
+	log    *Log
+	reader *wal.Reader
+	step   replay.Step
 }
 
 // Step decodes an entry of log. The result lasts until the next call.
 func (c *Cursor) Step(entry *wal.Entry, log *Log) *replay.Step {
-	if c.readers[log] == nil {
-		if c.readers == nil {
-			c.readers = map[*Log]*wal.Reader{}
-		}
-		c.readers[log] = log.NewReader()
+	if c.log != log {
+		c.log, c.reader = log, log.NewReader()
 	}
 	kind := entry.Kind
-	payload, err := c.readers[log].Payload(entry)
+	payload, err := c.reader.Payload(entry)
 	if err != nil {
 		kind, c.Err = wal.Unknown, cmp.Or(c.Err, err)
 	}
-	c.step = replay.Step{Request: request.Decode(kind, payload), Entry: entry, Source: log.source}
+	c.step.Entry, c.step.Source = entry, log.source
+	c.step.Load(kind, payload)
 	return &c.step
 }

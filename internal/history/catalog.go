@@ -98,6 +98,9 @@ func (c *Catalog) Find(key []byte) (KeyID, bool) {
 
 // Intern returns the key's ID, adding the key if it is new.
 func (c *Catalog) Intern(key []byte) KeyID {
+	if id, known := c.Find(key); known {
+		return id
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.intern(key)

@@ -162,7 +162,7 @@ func (h *History) Last(key KeyID, revision int64) *Record {
 		if record := h.At(int(at - 1)); record.Revision <= revision {
 			return record
 		}
-		if steps == longestWalk {
+		if steps == longestWalk || steps == 1 && h.At(int(at-1)).Version > longestWalk*longestWalk {
 			run := h.runOf(key)
 			if n := sort.Search(len(run), func(i int) bool { return h.At(int(run[i])).Revision > revision }); n > 0 {
 				return h.At(int(run[n-1]))

@@ -46,7 +46,7 @@ func (m *Member) AskEtcdDecoder(ctx context.Context) error {
 
 // CheckAgainst holds the db against any chain, from seed if one is given.
 func (m *Member) CheckAgainst(ctx context.Context, entries *chain.Chain, seed *align.Seed) (*align.Result, error) {
-	in := align.Input{DB: m.DB.History, State: m.DB.State, Member: m.ID(), Chain: entries, Seed: seed}
+	in := align.Input{DB: m.DB.History, State: m.DB.State, Member: m.ID(), Chain: entries, Seed: seed, SkipCompacted: m.skipCompacted}
 	if seed == nil && entries.FromGenesis() {
 		in.Seed = align.Genesis(m.DB.History.Catalog)
 	}

@@ -25,12 +25,14 @@ type Options struct {
 	Only *request.Span
 	// SkipLog leaves the WAL unread unless it decides which db counts.
 	SkipLog bool
+	// SkipCompacted is passed to align.Input.
+	SkipCompacted bool
 }
 
 // Load reads a member's files. Damage is recorded in the result; an error ends the command.
 func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog, options Options) (*Member, error) {
 	m := &Member{Name: files.Name, Files: files, LacksDB: files.LacksDB, LacksWAL: files.LacksWAL, IsDataDir: files.IsDataDir}
-	m.Leftovers = files.Leftovers
+	m.Leftovers, m.skipCompacted = files.Leftovers, options.SkipCompacted
 	m.readSnaps()
 	var log *wal.Log
 	group, groupCtx := errgroup.WithContext(ctx)

@@ -48,6 +48,8 @@ type Member struct {
 	// Aided is a check that reached further with the evidence of the members in AidedBy; or nil.
 	Aided   *align.Result `json:"-"`
 	AidedBy []string      `json:"-"`
+
+	skipCompacted bool
 }
 
 // Backend is a db.

@@ -62,7 +62,16 @@ type ConfChange struct {
 
 // Decode never fails: what it cannot read is a request of kind wal.Unknown.
 func Decode(kind wal.Kind, payload []byte) Request {
-	r := Request{Kind: kind}
+	var r Request
+	r.Load(kind, payload)
+	return r
+}
+
+// Load is Decode into r, whose lists it reuses.
+func (r *Request) Load(kind wal.Kind, payload []byte) {
+	compares, success, failure := r.Op.Compares[:0], r.Op.Success[:0], r.Op.Failure[:0]
+	*r = Request{}
+	r.Kind, r.Op.Compares, r.Op.Success, r.Op.Failure = kind, compares, success, failure
 	switch kind {
 	case wal.Unknown, wal.Empty:
 	case wal.V2:
@@ -71,10 +80,9 @@ func Decode(kind wal.Kind, payload []byte) Request {
 		r.decodeConfChange(payload)
 	default:
 		if !r.decodeV3(payload) {
-			return Request{Kind: wal.Unknown, ID: r.ID}
+			*r = Request{Kind: wal.Unknown, ID: r.ID}
 		}
 	}
-	return r
 }
 
 // Proposer is the low 16 bits of the ID of the member that received the request.

@@ -24,6 +24,20 @@ func (s *Scanner) Next() bool {
 	if len(s.rest) == 0 || s.bad {
 		return false
 	}
+	// Nearly every field has a one-byte tag, followed by a number or length of one byte.
+	if rest := s.rest; len(rest) >= 2 && rest[0] >= 8 && rest[0]|rest[1] < 0x80 {
+		switch end := 2 + int(rest[1]); protowire.Type(rest[0] & 7) {
+		case protowire.VarintType:
+			s.Field, s.Int, s.Bytes, s.IsInt, s.rest = int(rest[0]>>3), uint64(rest[1]), nil, true, rest[2:]
+			return true
+		case protowire.BytesType:
+			if end <= len(rest) {
+				s.Field, s.Int, s.Bytes, s.IsInt, s.rest = int(rest[0]>>3), 0, rest[2:end], false, rest[end:]
+				return true
+			}
+		default:
+		}
+	}
 	number, kind, n := protowire.ConsumeTag(s.rest)
 	if n < 0 {
 		s.bad = true

@@ -196,6 +196,10 @@ func TestEvidenceThatCannotBeUsedSaysWhy(t *testing.T) {
 	if !slices.Contains(codesOf(cut), "archive-incomplete") || len(cut.Members) < 2 {
 		t.Errorf("a cut-off archive gave %v for %d members", codesOf(cut), len(cut.Members))
 	}
+	halves := comparison(t, files{"m1/member/snap/db": plain["m1/member/snap/db"], "m2/member/wal/" + segment: plain["m2/member/wal/"+segment]}.save(t))
+	if codes := codesOf(halves); !slices.Contains(codes, "wal-missing") || !slices.Contains(codes, "db-missing") {
+		t.Errorf("one member's db and another's WAL gave %v", codes)
+	}
 	ambiguous := files{"a/member/snap/db": plain["m1/member/snap/db"], "b/member/snap/db": plain["m2/member/snap/db"],
 		"x/" + segment: plain["m1/member/wal/"+segment], "y/" + segment: plain["m2/member/wal/"+segment]}
 	archive := files{"all.tgz": whole}.save(t)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +16,6 @@ import (
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"math/rand/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/fixtures/lab"
@@ -118,6 +118,10 @@ func TestRecoveredSnapshotsServeWhatTheClusterHeld(t *testing.T) {
 	} {
 		t.Run(kind, func(t *testing.T) {
 			file := filepath.Join(t.TempDir(), "recovered.db")
+			if *etcdBinary != "" {
+				// Before 3.7 some of this traffic's outcomes depend on the patch, so the tool has to guess.
+				c.arguments = append(c.arguments, "--allow-loss")
+			}
 			plan, code := decode[report.Recovery](t, "recover", append([]string{"recover", "--output", file}, c.arguments...)...)
 			info, err := os.Stat(file)
 			if check(t, err); code != 0 || info.Mode().Perm() != 0o600 || !strings.Contains(plan.Snapshot.MadeFrom, c.from) {

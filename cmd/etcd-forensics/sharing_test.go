@@ -29,7 +29,7 @@ func TestAnonymizeHidesEveryName(t *testing.T) {
 		check(t, os.Rename(folder+"/m2", folder+"/prod-host"))
 		planted = append(planted, "127.0.0.1", "prod-host", folder)
 		outputs := map[string]string{}
-		for _, command := range []string{"compare --format markdown", "compare --format html", "verify", "inspect", "diff", "timeline", "wal", "recover"} {
+		for _, command := range []string{"compare", "compare --format markdown", "compare --format html", "verify", "inspect", "diff", "timeline", "wal", "recover"} {
 			for _, format := range []string{"text", "json"} {
 				words := strings.Fields(command)
 				result := invoke(t, slices.Concat(words[:1], []string{"--format", format, "--anonymize", "--limit", "0", "--alias-map", out + "/map", folder}, words[1:])...)

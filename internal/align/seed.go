@@ -49,7 +49,7 @@ func (c *checker) checkFromSeed() (result *Result, located bool) {
 	if base.overlap.Differs == 0 {
 		result = s.walkOn(base)
 		first := result.First()
-		return result, !result.Unrelated && (first == nil || result.Matched > 0 && first.Revision > 2 || first.Kind == Skipped && result.Matched > 0)
+		return result, !result.Unrelated && (first == nil || result.Matched > 0 && (first.Revision > 2 || first.Kind == Skipped))
 	}
 	fault, explained := s.explain(base)
 	if explained == nil {
@@ -130,7 +130,7 @@ func (s *search) explain(base *attempt) (Fault, *attempt) {
 	bound := Fault{Kind: Departed, Revision: base.overlap.Differs}
 	if base.overlap.Altered {
 		fault := Fault{Kind: Altered, Index: base.Timeline.Index(bound.Revision), Revision: bound.Revision, Exact: true}
-		return s.describe(fault, &history.Record{Key: base.overlap.Key}), base
+		return s.describe(fault, &history.Record{Key: s.DB.Catalog.Intern(base.overlap.Key)}), base
 	}
 	var found *attempt
 	var fault Fault

@@ -16,7 +16,8 @@ type walker struct {
 	*Result
 	side     *replay.Side
 	revision int64
-	// authKnownAfter is the last auth change of a log without a start; from there the db's auth holds.
+	// authKnownAfter is the last auth change of a log without a start; from there the db's auth
+	// holds. It is 0 in a walk from a seed, whose auth is known throughout.
 	authKnownAfter uint64
 
 	// guesses are entries that were credited with a revision although they may have been refused.

@@ -146,7 +146,7 @@ func (c *Case) findFirst() {
 }
 
 func (c *Case) group() {
-	// The most advanced go first: one that stops before a split agrees with both sides.
+	// Those that take a side go first: one that stops before a split agrees with both.
 	members := c.Where((*member.Member).HasKeys)
 	slices.SortStableFunc(members, func(a, b *member.Member) int { return c.disagreements(b) - c.disagreements(a) })
 	for _, m := range members {

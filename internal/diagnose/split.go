@@ -101,7 +101,7 @@ func (d *diagnosis) unprovedSplits() {
 		return
 	}
 	pair := slices.MinFunc(pairs, func(a, b *analysis.Pair) int { return int(a.Split.Revision - b.Split.Revision) })
-	split, key := pair.Split, d.subject(d.Catalog.Key(pair.Keys.Key))
+	split, key := pair.Split, d.subject(pair.Keys.Key)
 	where := fmt.Sprintf("at revision %d", split.Revision)
 	if !split.Exact {
 		where = fmt.Sprintf("at or before revision %d", split.Revision)
@@ -132,7 +132,7 @@ func (d *diagnosis) unprovedSplits() {
 		f.Proof = "They are different clusters that went their own ways after a common history."
 	default:
 		f.Proof = "No log here reaches back to that point, so none shows which side is wrong. A majority is not proof."
-		if pair.Keys.Differs != 0 {
+		if key != "" {
 			f.Proof = "One record that shows it is of " + key + ". " + f.Proof
 		}
 		f.Next = "Add an older backup or older WAL segments if you have any. " + chooseStep

@@ -5,7 +5,8 @@
 //	| magic | version u16 BE | flags u16 BE | key ID, 16 bytes | zstd body | SHA-256 of all that |
 //	body: | JSON profile | records | log entries | timeline |, with numbers as varints
 //
-// Every version that was ever released must stay readable.
+// Every version that was ever released must stay readable. A reader refuses profile fields that it
+// does not know, so adding one to member.Member takes a new version.
 package digest
 
 import (

@@ -170,12 +170,16 @@ func joinNearby(log *Member, parts []*Member, depth int) error {
 	if len(folders) > 0 {
 		data = folders
 	}
-	// The WAL of a data dir belongs to that dir alone.
-	if len(data) == 0 || log.LacksDB && depth < len(log.place)-1 || log.LacksDB && depth < len(log.place) && len(parts) > 2 {
+	if log.LacksDB && depth < len(log.place) {
+		// It lies in a data dir, so it is another member's unless the two differ only in words like "wal".
+		data = slices.DeleteFunc(data, func(m *Member) bool { return memberName(m.place[depth:]) != memberName(log.place[depth:]) })
+	}
+	if len(data) == 0 {
 		return nil
 	}
 	if len(data) > 1 || logs > 1 {
-		alike := slices.DeleteFunc(slices.Clone(data), func(m *Member) bool { return !sameMemberName(m.place[depth:], log.place[depth:]) })
+		name := memberName(log.place[depth:])
+		alike := slices.DeleteFunc(slices.Clone(data), func(m *Member) bool { return name == "" || memberName(m.place[depth:]) != name })
 		if len(alike) != 1 {
 			return fmt.Errorf("cannot tell which db the WAL in %s belongs to, because a db does not record its member; "+
 				"pair them yourself, as in: 'm1=%s,%s'", log.Path, data[0].Path, log.Path)
@@ -190,7 +194,7 @@ func joinNearby(log *Member, parts []*Member, depth int) error {
 
 var roleWords = regexp.MustCompile(`(?i)data|wal|db|snap|member|logs?|vol(ume)?|disk|dir|etcd|var|lib|[^\pL\pN]`)
 
-func sameMemberName(a, b []string) bool {
-	name := roleWords.ReplaceAllString(strings.Join(a, "/"), "")
-	return name != "" && name == roleWords.ReplaceAllString(strings.Join(b, "/"), "")
+// memberName is what is left of a path without the words that say what a folder is for.
+func memberName(place []string) string {
+	return roleWords.ReplaceAllString(strings.Join(place, "/"), "")
 }

@@ -16,7 +16,7 @@ type Overlap struct {
 	Exact   bool
 	// Altered is set if that difference is one record at the same place with other content.
 	Altered bool
-	Key     KeyID // a key that shows the difference
+	Key     []byte // a key that shows the difference, or nil
 	// ErasedPuts counts keys that one history lacks through the bug at HasDoubtfulTombstone.
 	ErasedPuts int
 }
@@ -27,7 +27,7 @@ func (o Overlap) HasWindow() bool { return o.From <= o.To }
 // Compare finds where two histories part. Lag, other compaction points, unfinished compactions,
 // leftover tombstones and unreadable ranges are no difference.
 func Compare(a, b *History) Overlap {
-	c := comparison{Overlap: Overlap{From: max(a.Compacted, b.Compacted), To: min(a.Head, b.Head)}, onlyAltered: true}
+	c := comparison{Overlap: Overlap{From: max(a.Compacted, b.Compacted), To: min(a.Head, b.Head)}, catalog: a.Catalog, onlyAltered: true}
 	if a.Compacted > b.Compacted {
 		a, b = b, a
 	}
@@ -46,6 +46,7 @@ func Compare(a, b *History) Overlap {
 
 type comparison struct {
 	Overlap
+	catalog     *Catalog
 	onlyAltered bool
 }
 
@@ -90,7 +91,7 @@ func (c *comparison) survivors(a, b *History) {
 		case liveA && liveB:
 			c.Equal++
 		case liveB:
-			c.lonely(b.At(j), b, a, j >= 0 && i < 0)
+			c.lonely(b.At(j), b, a, i < 0)
 		case c.HasWindow():
 			c.lonely(a.At(i), a, b, j < 0)
 		}
@@ -119,7 +120,7 @@ func (c *comparison) lonely(record *Record, holder, other *History, absent bool)
 func (c *comparison) differAt(revision int64, key KeyID, altered bool) {
 	c.onlyAltered = c.onlyAltered && altered
 	if c.Differs == 0 || revision < c.Differs {
-		c.Differs, c.Key, c.Altered = revision, key, altered
+		c.Differs, c.Key, c.Altered = revision, c.catalog.Key(key), altered
 	}
 }
 

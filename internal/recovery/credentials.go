@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"strings"
 
 	"go.etcd.io/etcd/api/v3/authpb"
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -30,7 +29,7 @@ func credentialsOf(ctx context.Context, m *member.Member) (*credentials, error) 
 	}
 	done := errors.New("past the users")
 	_, err := m.DB.Store.Raw(ctx, func(bucket string, key, value []byte) error {
-		if strings.Compare(bucket, "authUsers") > 0 {
+		if bucket > "authUsers" {
 			return done
 		}
 		if user := new(authpb.User); bucket == "authUsers" && key != nil && proto.Unmarshal(value, user) == nil {

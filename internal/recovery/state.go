@@ -138,8 +138,7 @@ func (r *rebuild) checkReplay(check *align.Result) error {
 	}
 	// A refusal that a restart might have retried stays a refusal: the client was told so.
 	if open := r.replayed.Doubts &^ check.Variants &^ replay.Retry; open != 0 {
-		r.lose("the outcome of %s from entry %d on is a guess, because it depends on %s",
-			prose.Count(len(r.replayed.Doubted), "write"), r.replayed.Doubted[0], open)
+		r.lose("the outcome of some writes is a guess, because no db or log shows %s", open)
 	}
 	return nil
 }

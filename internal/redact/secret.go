@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 )
 
 const shortestSecret = 16
@@ -37,7 +38,7 @@ func ReadSecret(path string) (*Secret, error) {
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	if err == nil && utf8.Valid(text) && !bytes.ContainsRune(text, utf8.RuneError) {
-		content = []byte(strings.Join(strings.Fields(string(text)), " "))
+		content = []byte(strings.Join(strings.Fields(norm.NFC.String(string(text))), " "))
 	}
 	if len(content) < shortestSecret {
 		return nil, fmt.Errorf("the key file %s holds fewer than %d bytes; make one with: openssl rand -hex 32", path, shortestSecret)

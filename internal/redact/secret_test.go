@@ -12,7 +12,7 @@ import (
 func TestAKeyFileIsTheSameHoweverItWasSaved(t *testing.T) {
 	const key = "0123456789abcdef0123"
 	ids := map[[16]byte]bool{}
-	for _, content := range []string{key, key + "\n", key + " \r\n\r\n", "\ufeff" + key, "\xff\xfe" + strings.Join(strings.Split(key+"\n", ""), "\x00") + "\x00", key + "4"} {
+	for _, content := range []string{key, key + "\n", key + " \r\n\r\n", "\ufeff" + key, "\xff\xfe" + strings.Join(strings.Split(key+"\n", ""), "\x00") + "\x00", key + "\u00e9", key + "e\u0301"} {
 		path := filepath.Join(t.TempDir(), "key")
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -24,7 +24,7 @@ func TestAKeyFileIsTheSameHoweverItWasSaved(t *testing.T) {
 		ids[secret.ID()] = true
 	}
 	if len(ids) != 2 {
-		t.Errorf("got %d secrets from five spellings of one key and one other key", len(ids))
+		t.Errorf("got %d secrets from the spellings of two keys", len(ids))
 	}
 }
 

@@ -122,7 +122,7 @@ func (m *markdown) document(a *report.Attachment) {
 	m.table("", memberTable(a.Members), 0)
 	m.paragraph("First divergence:", divergenceText(a.FirstDivergence))
 	for _, f := range a.Findings[:min(len(a.Findings), max(m.rows, 4))] {
-		fmt.Fprintf(&m.Builder, "### %s: `%s`\n\n%s\n\n", f.Severity, f.Code, m.inline("On "+prose.And(f.Members)+": "+f.Message))
+		fmt.Fprintf(&m.Builder, "### %s: `%s`\n\n%s\n\n", f.Severity, f.Code, m.inline(findingMessage(f)))
 		for _, row := range findingRows(f) {
 			m.paragraph(row[0]+":", row[1])
 		}

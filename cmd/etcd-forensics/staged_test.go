@@ -129,3 +129,14 @@ func TestLeftoversAndAbsentSnapFiles(t *testing.T) {
 		t.Errorf("without snap files: %v", codesOf(got))
 	}
 }
+
+func TestWithoutDBOrSnapshotEtcdStartsFromItsLog(t *testing.T) {
+	cluster, traffic := startCluster(t, 1)
+	traffic.Send(t.Context(), 10)
+	cluster.Stop()
+	check(t, os.Remove(cluster.Members[0].DB()))
+	got, _ := decode[report.Verification](t, "verify", "verify", cluster.Dir)
+	if check(t, cluster.Start(t.Context())); got.Members[0].Startup.Outcome != "starts" {
+		t.Errorf("etcd started, and we said %+v", got.Members[0].Startup)
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/chain"
@@ -132,51 +131,4 @@ func (c *checker) describe(fault Fault, write *history.Record) Fault {
 		fault.Key, fault.IsDelete = bytes.Clone(writes[0].Key), writes[0].Type == request.Delete
 	}
 	return fault
-}
-
-// checkSide compares the leases and auth that the log dictates at the end with the db's. Up to 3.4
-// those buckets can be ahead of the consistent index, so whatever later entries touch is left out.
-func (c *checker) checkSide(result *Result, dictated *replay.Side) {
-	if c.end != c.State.ConsistentIndex {
-		return
-	}
-	side := dictated.Clone()
-	for index := c.end + 1; index <= c.Chain.Last; index++ {
-		if kind := c.kind(index); kind == wal.LeaseGrant || kind == wal.LeaseRevoke {
-			side.Leases[c.step(index).Lease] = replay.Maybe
-		} else if kind == wal.AuthChange {
-			side.Auth = nil
-		}
-	}
-	readable := func(buckets ...string) bool {
-		return !slices.ContainsFunc(buckets, func(bucket string) bool { return slices.Contains(c.State.Unreadable, bucket) })
-	}
-	if result.Seeded && side.Auth != nil && readable("auth", "authUsers", "authRoles") {
-		result.AuthRevision, result.AuthDiffers = side.Auth.Revision, !side.Auth.SameRules(replay.NewAuth(c.State.Auth))
-	}
-	if result.FaultCount > 0 || !readable("lease") {
-		return
-	}
-	for _, lease := range c.State.Leases {
-		if side.Lease(lease.ID) == replay.No {
-			result.ExtraLeases = append(result.ExtraLeases, lease.ID)
-		}
-		delete(side.Leases, lease.ID)
-	}
-	for id, exists := range side.Leases {
-		if exists == replay.Yes {
-			result.LostLeases = append(result.LostLeases, id)
-		}
-	}
-	slices.Sort(result.LostLeases)
-	// Without the uncommitted tail, an old db's buckets may show one entry more than the chain.
-	if _, log := c.Chain.Entry(c.Chain.Last); side.Version <= 4 && log != nil && tailTouchesLeases(log, c.Chain.Last) {
-		result.LostLeases, result.ExtraLeases = nil, nil
-	}
-}
-
-func tailTouchesLeases(log *chain.Log, after uint64) bool {
-	return slices.ContainsFunc(log.Between(after+1, log.Last()), func(e wal.Entry) bool {
-		return e.Kind == wal.LeaseGrant || e.Kind == wal.LeaseRevoke
-	})
 }

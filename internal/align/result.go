@@ -126,7 +126,7 @@ type Result struct {
 	ErasedPuts int
 
 	LostLeases, ExtraLeases []int64
-	// AuthRevision is what the log dictates, or 0 if it cannot tell.
+	// AuthRevision is the highest that the log allows, or 0 if it cannot tell.
 	AuthRevision uint64
 	AuthDiffers  bool // in users, roles or permissions
 

@@ -15,11 +15,13 @@ type Stance struct {
 	// The member stood at some revision from Earliest to Latest. Usually they are equal; a key that
 	// changed in between is unknown.
 	Earliest, Latest int64
+	// replayed stands in for a db that has compacted that revision.
+	replayed *history.History
 }
 
 // Get returns the key's value, and whether it is known.
 func (s Stance) Get(key history.KeyID) (*history.Record, bool) {
-	h := s.Member.DB.History
+	h := cmp.Or(s.replayed, s.Member.DB.History)
 	at := max(s.Latest, h.Compacted)
 	record := h.Last(key, at)
 	known := (len(h.Lost) == 0 || h.IsCertain(key, at)) && (s.Earliest == at ||
@@ -74,6 +76,16 @@ func (k *KeyComparison) Judge(key history.KeyID) Difference {
 
 // CompareKeys judges the keys for which wanted holds; nil wants all.
 func (c *Case) CompareKeys(ctx context.Context, k *KeyComparison, wanted func([]byte) bool) (*KeyComparison, error) {
+	for i, stance := range k.Stances {
+		if stance.Latest < stance.Member.DB.History.Compacted {
+			replayed, last, err := c.CompactedHistory(ctx, stance.Member)
+			if err != nil {
+				return nil, err
+			} else if last >= stance.Latest {
+				k.Stances[i].replayed = replayed
+			}
+		}
+	}
 	for key := range history.KeyID(c.Catalog.Len()) {
 		if key%4096 == 0 && ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -104,7 +116,7 @@ func (c *Case) AtHeads() *KeyComparison {
 		if !m.HasHead() {
 			head++
 		}
-		k.Stances = append(k.Stances, Stance{m, head, head})
+		k.Stances = append(k.Stances, Stance{Member: m, Earliest: head, Latest: head})
 	}
 	return k
 }
@@ -117,7 +129,7 @@ func (c *Case) AtRevision(revision int64) (*KeyComparison, []*member.Member) {
 		if revision < m.DB.History.Compacted || revision > m.DB.History.Head {
 			lacking = append(lacking, m)
 		}
-		k.Stances = append(k.Stances, Stance{m, revision, revision})
+		k.Stances = append(k.Stances, Stance{Member: m, Earliest: revision, Latest: revision})
 	}
 	return k, lacking
 }
@@ -160,12 +172,12 @@ func (c *Case) stanceAt(m *member.Member, index uint64) Stance {
 		}
 	}
 	if revision != 0 {
-		return Stance{m, revision, revision}
+		return Stance{Member: m, Earliest: revision, Latest: revision}
 	}
 	// An entry makes at most one revision.
 	latest, since := m.DB.History.Head, m.Applied()-index
 	if timeline := &m.Best().Timeline; !timeline.IsEmpty() && timeline.Start > index {
 		latest, since = timeline.Revisions[0], timeline.Start-index
 	}
-	return Stance{m, max(latest-int64(min(since, 1<<62)), 1), latest}
+	return Stance{Member: m, Earliest: max(latest-int64(min(since, 1<<62)), 1), Latest: latest}
 }

@@ -125,6 +125,9 @@ func (d *diagnosis) skipped(f *Finding, m *member.Member, who string) {
 		f.Proof = fmt.Sprintf("It is committed in the %s of %s. The db of %s has applied entries up to %d and lacks this write.",
 			prose.Pick(len(holders), "log", "logs"), names(holders), m.Name, m.Applied())
 	}
+	if blame.Index > m.Applied() {
+		f.Proof = fmt.Sprintf("It is committed and absent from the db of %s, whose stored auth revision denies it at every replay.", m.Name)
+	}
 	restart := d.restartAfter(m, blame.Index)
 	switch {
 	case d.hasDriftedAuth(m) && blame.AuthRevision != 0 && blame.AuthRevision < m.DB.State.Auth.Revision:

@@ -39,7 +39,7 @@ type command struct {
 	flags                           []cli.Flag
 	// limit is the default of --limit.
 	limit  int
-	action func(*session) error
+	action func(*invocation) error
 }
 
 func commands() []*command {

@@ -24,7 +24,7 @@ member is enough to check a db against its log. HTML lists all keys unless --lim
 	}
 }
 
-func runCompare(s *session) error {
+func runCompare(s *invocation) error {
 	failOn := s.failOn()
 	if s.format == "html" && !s.flags.IsSet("limit") {
 		s.limit = 0
@@ -52,7 +52,7 @@ func runCompare(s *session) error {
 	return render.Markdown(s.result, attachment)
 }
 
-func (s *session) failOn() diagnose.Severity {
+func (s *invocation) failOn() diagnose.Severity {
 	severity := diagnose.Severity(cmp.Or(s.flags.String("fail-on"), "error"))
 	if severity.Rank() == 0 {
 		s.reject("--fail-on takes error, warning or info, not %q", severity)

@@ -27,7 +27,7 @@ nothing differs, 1 if anything does, and 3 if it cannot tell.`,
 	}
 }
 
-func runDiff(s *session) error {
+func runDiff(s *invocation) error {
 	s.exclusive("rev", "heads")
 	options := report.DiffOptions{Filter: s.filter(), Revision: s.number("rev", 0), Heads: s.flags.Bool("heads"), RevisionOnly: s.flags.Bool("revision-only")}
 	b, err := s.load(analysis.Options{}, true)

@@ -23,7 +23,7 @@ on every host, and never share it. Make one with: openssl rand -hex 32 > digest.
 	}
 }
 
-func runDigest(s *session) error {
+func runDigest(s *invocation) error {
 	if s.policy.Secret == nil || !s.flags.IsSet("output") {
 		s.reject("digest needs --key-file FILE and --output FILE; see etcd-forensics digest --help")
 	}

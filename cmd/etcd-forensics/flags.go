@@ -20,7 +20,7 @@ import (
 func toggle(name, usage string) cli.Flag { return &cli.BoolFlag{Name: name, Usage: usage} }
 
 // valued returns a flag whose usage names its value in backquotes. Numbers are read by
-// session.number, because cli would take 010 for 8 and gives no useful error.
+// invocation.number, because cli would take 010 for 8 and gives no useful error.
 func valued(name, usage string) cli.Flag {
 	return &cli.StringFlag{Name: name, Usage: usage, TakesFile: strings.Contains(usage, "`FILE`") || strings.Contains(usage, "`DIR`")}
 }
@@ -83,7 +83,7 @@ func (c *command) hasFlag(name string) bool {
 }
 
 // number reads a decimal flag. A bad one is remembered in usageErr, which open reports.
-func (s *session) number(name string, fallback int64) int64 {
+func (s *invocation) number(name string, fallback int64) int64 {
 	if !s.flags.IsSet(name) {
 		return fallback
 	}
@@ -94,7 +94,7 @@ func (s *session) number(name string, fallback int64) int64 {
 	return n
 }
 
-func (s *session) size(name string, fallback int64) int64 {
+func (s *invocation) size(name string, fallback int64) int64 {
 	if !s.flags.IsSet(name) {
 		return fallback
 	}
@@ -105,20 +105,20 @@ func (s *session) size(name string, fallback int64) int64 {
 	return int64(n)
 }
 
-func (s *session) reject(format string, arguments ...any) {
+func (s *invocation) reject(format string, arguments ...any) {
 	if s.usageErr == nil {
 		s.usageErr = fmt.Errorf(format, arguments...)
 	}
 }
 
 // exclusive rejects the use of more than one of the flags.
-func (s *session) exclusive(names ...string) {
+func (s *invocation) exclusive(names ...string) {
 	if given := slices.DeleteFunc(names, func(name string) bool { return !s.flags.IsSet(name) }); len(given) > 1 {
 		s.reject("--%s and --%s cannot be used together", given[0], given[1])
 	}
 }
 
-func (s *session) filter() report.Filter {
+func (s *invocation) filter() report.Filter {
 	var filter report.Filter
 	s.exclusive("key", "prefix")
 	if s.flags.IsSet("key") {
@@ -135,7 +135,7 @@ func (s *session) filter() report.Filter {
 	return filter
 }
 
-func (s *session) readPolicy() error {
+func (s *invocation) readPolicy() error {
 	s.exclusive("anonymize", "show-values")
 	s.policy = &redact.Policy{
 		ShowValues: s.flags.Bool("show-values"), ShowSecrets: s.flags.Bool("show-secrets"),

@@ -33,7 +33,7 @@ double quotes may hold escapes, as in '"a\x00b"'. It exits 3 if damage could cha
 	}
 }
 
-func runGet(s *session) error {
+func runGet(s *invocation) error {
 	s.exclusive("prefix", "from-key")
 	s.exclusive("keys-only", "print-value-only", "count-only")
 	options := report.GetOptions{Keys: s.keysToGet(), Revision: s.number("rev", 0), Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only")}
@@ -67,7 +67,7 @@ func runGet(s *session) error {
 }
 
 // keysToGet takes the key and the range end off the arguments.
-func (s *session) keysToGet() request.Span {
+func (s *invocation) keysToGet() request.Span {
 	widened := s.flags.Bool("prefix") || s.flags.Bool("from-key")
 	if len(s.members) < 2 || len(s.members) > 3 || len(s.members) == 3 && widened {
 		s.reject("get needs one MEMBER and a KEY; see etcd-forensics get --help")

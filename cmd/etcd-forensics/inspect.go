@@ -18,7 +18,7 @@ and etcdutl snapshot status, so they can be checked against a live cluster.`,
 	}
 }
 
-func runInspect(s *session) error {
+func runInspect(s *invocation) error {
 	revision := s.number("rev", 0)
 	b, err := s.load(analysis.Options{}, false)
 	if err != nil {

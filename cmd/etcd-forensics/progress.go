@@ -16,7 +16,7 @@ const progressDelay = 300 * time.Millisecond
 
 // whileWaiting runs display if the work takes long and someone is watching. The returned
 // function tells it that the work is done, and waits for it to clear the screen.
-func (s *session) whileWaiting(display func(done <-chan struct{})) (stop func()) {
+func (s *invocation) whileWaiting(display func(done <-chan struct{})) (stop func()) {
 	if !isTerminal(s.err) || s.flags.Bool("quiet") {
 		return func() {}
 	}
@@ -32,7 +32,7 @@ func (s *session) whileWaiting(display func(done <-chan struct{})) (stop func())
 	return func() { close(done); <-cleared }
 }
 
-func (s *session) announce(text string) (stop func()) {
+func (s *invocation) announce(text string) (stop func()) {
 	return s.whileWaiting(func(done <-chan struct{}) {
 		_, _ = fmt.Fprint(s.err, text)
 		<-done
@@ -41,7 +41,7 @@ func (s *session) announce(text string) (stop func()) {
 }
 
 // showProgress draws one bar per member.
-func (s *session) showProgress() (stop func()) {
+func (s *invocation) showProgress() (stop func()) {
 	started := time.Now()
 	return s.whileWaiting(func(done <-chan struct{}) {
 		display := mpb.New(mpb.WithOutput(s.err), mpb.WithWidth(30))

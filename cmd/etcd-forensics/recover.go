@@ -34,7 +34,7 @@ log. It exits 0 with a plan, and 3 if the evidence cannot choose and --keep is n
 	}
 }
 
-func runRecover(s *session) error {
+func runRecover(s *invocation) error {
 	s.exclusive("to-revision", "to-index")
 	target := recovery.Target{Index: uint64(s.number("to-index", 0)), Revision: s.number("to-revision", 0)}
 	for _, name := range []string{"to-revision", "to-index", "allow-loss"} {
@@ -83,7 +83,7 @@ func runRecover(s *session) error {
 	return show(s, b.Recovery(diagnosis.Verdict, plan, snapshot), (*render.Page).Recovery)
 }
 
-func (s *session) writeSnapshot(b *report.Builder, plan *recovery.Plan, target recovery.Target, file *outfile.File) (*report.Snapshot, error) {
+func (s *invocation) writeSnapshot(b *report.Builder, plan *recovery.Plan, target recovery.Target, file *outfile.File) (*report.Snapshot, error) {
 	defer s.announce("Writing the snapshot and reading it back...")()
 	state, err := recovery.Rebuild(s.ctx, b.Case, plan, target)
 	if err != nil {

@@ -34,7 +34,7 @@ Starts, elections, membership changes, compactions, snapshots and alarms appear 
 	}
 }
 
-func runTimeline(s *session) error {
+func runTimeline(s *invocation) error {
 	for _, other := range []string{"key", "prefix", "lease", "events", "rev", "from-rev", "to-rev"} {
 		s.exclusive("election", other)
 	}

@@ -17,7 +17,7 @@ etcd would start. For a saved snapshot, it says whether snapshot restore would a
 	}
 }
 
-func runVerify(s *session) error {
+func runVerify(s *invocation) error {
 	failOn := s.failOn()
 	b, err := s.load(analysis.Options{AskEtcd: true}, false)
 	if err != nil {

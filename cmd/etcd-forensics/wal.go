@@ -33,7 +33,7 @@ made or the reason why it wrote nothing. Passwords and tokens are never shown.`,
 	}
 }
 
-func runWAL(s *session) error {
+func runWAL(s *invocation) error {
 	const context = 5
 	s.exclusive("around", "from-index")
 	s.exclusive("around", "to-index")
@@ -66,7 +66,7 @@ func runWAL(s *session) error {
 	return stream(s, produce, rows.Entry, rows.LogSummary)
 }
 
-func (s *session) entryTypes(records bool) []string {
+func (s *invocation) entryTypes(records bool) []string {
 	known := []string{"crc", "metadata", "entry", "hard-state", "snapshot"}
 	if !records {
 		known = nil

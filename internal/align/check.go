@@ -96,10 +96,6 @@ func (c *checker) kind(index uint64) wal.Kind {
 
 func (c *checker) interrupted(index uint64) bool { return index%256 == 0 && c.ctx.Err() != nil }
 
-func canWrite(kind wal.Kind) bool {
-	return kind == wal.Put || kind == wal.Delete || kind == wal.Txn || kind == wal.LeaseRevoke
-}
-
 // predictAt tests the entry at index against the db as it was at a revision.
 func (c *checker) predictAt(index uint64, revision int64, side *replay.Side) *replay.Effect {
 	return c.model.Predict(c.step(index), c.at(revision), side)
@@ -113,7 +109,7 @@ func (c *checker) at(revision int64) history.View {
 
 // yields reports whether the entry at index, if not refused, writes exactly the db's revision.
 func (c *checker) yields(index uint64, revision int64, side *replay.Side) bool {
-	return canWrite(c.kind(index)) && c.DB.Holds(c.predictAt(index, revision-1, side).Writes)
+	return request.CanWrite(c.kind(index)) && c.DB.Holds(c.predictAt(index, revision-1, side).Writes)
 }
 
 // describe fills in what the fault's entry asks for. key is a key that it writes, if known.

@@ -17,7 +17,7 @@ func (w *window) checkCompactedKeys(result *Result) {
 	var spans []request.Span
 	var earliest *Fault
 	for index := result.Timeline.Start; index >= w.Chain.First && len(spans) < mostSpans && !w.interrupted(index); index-- {
-		if !canWrite(w.kind(index)) && w.kind(index) != wal.Unknown {
+		if !request.CanWrite(w.kind(index)) && w.kind(index) != wal.Unknown {
 			continue
 		}
 		step := w.step(index)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
 )
 
 const (
@@ -54,7 +55,7 @@ func (w *walker) repair(index uint64) bool {
 func (w *walker) fit(index uint64, revision int64) int {
 	count := 0
 	for last := min(index+reach, w.end); index <= last && count < convincing; index++ {
-		if !canWrite(w.kind(index)) {
+		if !request.CanWrite(w.kind(index)) {
 			continue
 		}
 		if effect := w.predictAt(index, revision, w.side); w.DB.Holds(effect.Writes) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -99,7 +100,7 @@ func (w *window) tryPins() {
 		}
 	}
 	for index := w.Chain.First; index <= lastIndex && len(w.tried) < mostWalks && !w.interrupted(index); index++ {
-		if !canWrite(w.kind(index)) {
+		if !request.CanWrite(w.kind(index)) {
 			continue
 		}
 		var candidates []int64
@@ -121,7 +122,7 @@ func (w *window) try(p pin) {
 	for index := start; index >= w.Chain.First && revision > w.DB.Compacted && !w.interrupted(index); index-- {
 		if w.yields(index, revision, w.side) {
 			start, revision = index-1, revision-1
-		} else if canWrite(w.kind(index)) && w.predictAt(index, revision, w.side).MustWrite() {
+		} else if request.CanWrite(w.kind(index)) && w.predictAt(index, revision, w.side).MustWrite() {
 			break
 		} else if index == w.Chain.First {
 			start = index - 1
@@ -163,7 +164,7 @@ func (w *window) explainsAll(r *Result) bool {
 		return true
 	}
 	for index := w.Chain.First; index < r.Timeline.Index(r.Timeline.Revisions[0]+1); index++ {
-		if canWrite(w.kind(index)) {
+		if request.CanWrite(w.kind(index)) {
 			return false
 		}
 	}

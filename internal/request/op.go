@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/wire"
+	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
 // Bounds the recursion that damaged bytes can cause; etcd's default allows 128 levels.
@@ -228,4 +229,9 @@ func (c *Compare) decode(body []byte) bool {
 		c.Number, c.Value = 0, nil
 	}
 	return s.OK()
+}
+
+// CanWrite reports whether an entry of the kind can make a revision.
+func CanWrite(kind wal.Kind) bool {
+	return kind == wal.Put || kind == wal.Delete || kind == wal.Txn || kind == wal.LeaseRevoke
 }

@@ -22,8 +22,8 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/report"
 )
 
-// session is one command, from its flags to its output.
-type session struct {
+// invocation is one command, from its flags to its output.
+type invocation struct {
 	*program
 	ctx      context.Context
 	spec     *command
@@ -46,7 +46,7 @@ type session struct {
 }
 
 func (p *program) runCommand(c *cli.Context, spec *command) error {
-	s := &session{program: p, ctx: c.Context, spec: spec, flags: c, members: c.Args().Slice(), format: cmp.Or(c.String("format"), "text")}
+	s := &invocation{program: p, ctx: c.Context, spec: spec, flags: c, members: c.Args().Slice(), format: cmp.Or(c.String("format"), "text")}
 	if len(spec.formats) > 0 && !slices.Contains(spec.formats, s.format) {
 		s.reject("--format takes %s, not %q", prose.Or(spec.formats), s.format)
 	}
@@ -69,7 +69,7 @@ func (p *program) runCommand(c *cli.Context, spec *command) error {
 }
 
 // open finds the evidence, and creates the outputs so that a bad path fails before the long work.
-func (s *session) open() (err error) {
+func (s *invocation) open() (err error) {
 	if s.usageErr != nil {
 		return s.usageErr
 	}
@@ -98,7 +98,7 @@ func (s *session) open() (err error) {
 }
 
 // create starts the file that a flag names, or returns nil if the flag is not given.
-func (s *session) create(flag string, existing outfile.Existing) (*outfile.File, error) {
+func (s *invocation) create(flag string, existing outfile.Existing) (*outfile.File, error) {
 	if !s.flags.IsSet(flag) {
 		return nil, nil
 	}
@@ -123,7 +123,7 @@ func (s *session) create(flag string, existing outfile.Existing) (*outfile.File,
 }
 
 // load opens and reads the members, and compares them if asked to.
-func (s *session) load(options analysis.Options, compare bool) (*report.Builder, error) {
+func (s *invocation) load(options analysis.Options, compare bool) (*report.Builder, error) {
 	if s.set == nil {
 		if err := s.open(); err != nil {
 			return nil, err
@@ -139,7 +139,7 @@ func (s *session) load(options analysis.Options, compare bool) (*report.Builder,
 }
 
 // onlyMember opens the evidence of a command that works on one member.
-func (s *session) onlyMember() error {
+func (s *invocation) onlyMember() error {
 	if err := s.open(); err != nil {
 		return err
 	}
@@ -151,25 +151,25 @@ func (s *session) onlyMember() error {
 }
 
 // warnOfProblems is for the commands that have no findings to say it in.
-func (s *session) warnOfProblems() {
+func (s *invocation) warnOfProblems() {
 	for _, problem := range s.set.Problems {
 		s.note(fmt.Sprintf("cannot read all of %s: %s", s.policy.Name(redact.Path, problem.Path), problem.Cause))
 		s.exitCode = exitInconclusive
 	}
 }
 
-func (s *session) note(text string) {
+func (s *invocation) note(text string) {
 	if !s.flags.Bool("quiet") {
 		_, _ = fmt.Fprintln(s.err, "etcd-forensics:", redact.Defuse(text))
 	}
 }
 
-func (s *session) page() *render.Page {
+func (s *invocation) page() *render.Page {
 	return &render.Page{Out: s.result, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
 // show prints a document as JSON or text.
-func show[D any](s *session, document *D, asText func(*render.Page, *D)) error {
+func show[D any](s *invocation, document *D, asText func(*render.Page, *D)) error {
 	if s.format == "json" {
 		return render.JSON(s.result, document)
 	}
@@ -179,7 +179,7 @@ func show[D any](s *session, document *D, asText func(*render.Page, *D)) error {
 }
 
 // stream prints rows as they are produced, and then their summary.
-func stream[R, S any](s *session, produce func(emit func(*R) error) (*S, error), row func(*R) error, end func(*S) error) error {
+func stream[R, S any](s *invocation, produce func(emit func(*R) error) (*S, error), row func(*R) error, end func(*S) error) error {
 	if s.format != "text" {
 		asJSON := &render.Stream[R, S]{Out: s.result, AsLines: s.format == "jsonl"}
 		row, end = asJSON.Row, asJSON.End
@@ -191,7 +191,7 @@ func stream[R, S any](s *session, produce func(emit func(*R) error) (*S, error),
 	return end(summary)
 }
 
-func (s *session) finish() error {
+func (s *invocation) finish() error {
 	if s.aliasFile != nil {
 		if err := render.JSON(s.aliasFile, s.policy.Aliases()); err != nil {
 			return err

@@ -1,0 +1,113 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+)
+
+func (d *diagnosis) backend(m *member.Member) {
+	db := m.DB
+	if db.BadChecksum {
+		d.add(Finding{
+			Code: SnapshotChecksum, Headline: m.Name + " fails its checksum", Witnesses: []Witness{d.recordWitness(m, 0)},
+			Message: "The saved snapshot " + m.Name + " does not have the SHA-256 that it ends with, so some of its bytes changed.",
+			Next:    "Use another backup, or compare this one with a member to find the record. Do not restore it with --skip-hash-check.",
+		}, m)
+	}
+	if erased := d.erasedPuts(m); erased > 0 {
+		d.add(Finding{
+			Code: CompactionErasedPut, Headline: "compaction erased a live key", Witnesses: []Witness{d.recordWitness(m, db.History.Compacted)},
+			Message:  fmt.Sprintf("%s lacks %s that revision %d deleted and then put again.", m.Name, prose.Count(erased, "key"), db.History.Compacted),
+			Inferred: "The store was compacted at exactly that revision, where etcd since 3.4.34 and 3.5.16 keeps the deletion and drops the put.",
+			Next:     "Find the key with wal, and put it again.",
+		}, m)
+	}
+	f := Finding{Code: DBCorrupt, Headline: "the db of " + m.Name + " is corrupt", Next: rebuildStep}
+	if len(db.Damage) == 0 {
+		if db.Break != 0 && d.Blame[m] == nil && !d.differsAt(m, db.Break) {
+			f.Message = fmt.Sprintf("The pages of %s are sound, but revision %d is absent or does not follow from the ones before it.", m.Name, db.Break)
+			f.Witnesses = []Witness{d.recordWitness(m, db.Break)}
+			d.add(f, m)
+		}
+		return
+	}
+	var reasons []string
+	truncated := slices.ContainsFunc(db.Damage, func(damage bolt.Damage) bool { return damage.Kind == bolt.Truncated })
+	for i, damage := range db.Damage {
+		// Whatever lies in the missing part follows from it.
+		if i == 0 || db.Damage[0].Kind != bolt.NoMeta && (!truncated || damage.Offset < db.Size-db.PageSize && damage.Page != 0) {
+			reasons = append(reasons, damage.Reason)
+			f.Witnesses = append(f.Witnesses, Witness{Member: m.Name, File: new(d.policy.File(db.File)), Offset: &damage.Offset, Revision: prose.Known(damage.FirstLost)})
+		}
+	}
+	f.Witnesses = f.Witnesses[:min(len(f.Witnesses), mostWitnesses)]
+	f.Message = fmt.Sprintf("In the db of %s, %s.", m.Name, prose.Some(reasons, len(reasons)))
+	f.Consequences = d.lostKeys(m)
+	if db.Damage[0].Kind != bolt.NoMeta && db.Damage[0].Kind != bolt.OneMeta {
+		f.Inferred = "A failing disk does this, and so does copying the file of a running member."
+	}
+	d.add(f, m)
+}
+
+func (d *diagnosis) erasedPuts(m *member.Member) int {
+	erased := m.Best().ErasedPuts
+	for _, pair := range d.Pairs {
+		if pair.Has(m) && pair.Keys != nil && pair.Other(m).DB.History.Compacted < m.DB.History.Compacted {
+			erased = max(erased, pair.Keys.ErasedPuts)
+		}
+	}
+	return erased
+}
+
+func (d *diagnosis) differsAt(m *member.Member, revision int64) bool {
+	for _, pair := range d.Pairs {
+		if pair.Has(m) && pair.Split != nil && pair.Split.Revision <= revision && pair.Other(m).DB.Break != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// LostRevisions words the unreadable ranges of a history.
+func LostRevisions(h *history.History) string {
+	var spans []string
+	for _, lost := range h.Lost[:min(len(h.Lost), 4)] {
+		switch {
+		case lost.Last != bolt.Unbounded:
+			spans = append(spans, prose.Span("revision", lost.First, lost.Last))
+		case lost.First > 1:
+			spans = append(spans, fmt.Sprintf("revisions from %d on", lost.First))
+		default:
+			spans = append(spans, "all revisions")
+		}
+	}
+	return prose.Some(spans, len(h.Lost))
+}
+
+func (d *diagnosis) lostKeys(m *member.Member) string {
+	keys := m.DB.History
+	if len(keys.Lost) == 0 {
+		if unreadable := m.DB.State.Unreadable; len(unreadable) > 0 {
+			return "No revision is lost, but the " + prose.And(unreadable) + " data is incomplete."
+		}
+		return ""
+	}
+	parts := []string{"Unreadable: " + LostRevisions(keys) + "."}
+	last := min(keys.Lost[len(keys.Lost)-1].Last, keys.Head)
+	holders := d.Where(func(peer *member.Member) bool {
+		pair := d.Pair(m, peer)
+		return pair != nil && pair.IsLinked() && peer.HasKeys() && len(peer.DB.Damage) == 0 && !d.IsWrong(peer) && peer.DB.History.Head >= last
+	})
+	if len(holders) > 0 {
+		parts = append(parts, fmt.Sprintf("%s %s a good copy.", names(holders), prose.Pick(len(holders), "holds", "hold")))
+	}
+	if count := m.DB.SalvagedCount; count > 0 {
+		parts = append(parts, fmt.Sprintf("Salvaged from unreachable pages, and not counted as proof: %s.", prose.Count(count, "record")))
+	}
+	return prose.Sentences(parts...)
+}

@@ -1,0 +1,100 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// positions checks that the db, the snapshot and the log line up.
+func (d *diagnosis) positions(m *member.Member) {
+	if m.IsMisfit() {
+		proof := "None of the log's writes is in the db, and the db's revisions are not in the log."
+		if m.ForeignWAL {
+			proof = fmt.Sprintf("The log is that of member %s, and the db knows none of that cluster's members.", prose.ID(m.Log.MemberID))
+		}
+		d.add(Finding{
+			Code: WALDBUnrelated, Headline: "the WAL and the db of " + m.Name + " do not belong together", Proof: proof,
+			Message: "The WAL and the db of " + m.Name + " come from different histories.", Witnesses: []Witness{d.recordWitness(m, 0)},
+			Next: "Check which volumes were paired. Do not start etcd on these files.",
+		}, m)
+		return
+	}
+	if resume := m.ResumeIndex(); m.HasState() && m.Applied() < resume && (m.Applied() > 0 || m.Minor() > 1) {
+		d.add(Finding{
+			Code: DBBehindSnapshot, Headline: "the db of " + m.Name + " is older than its raft snapshot", Next: rebuildStep,
+			Message:  fmt.Sprintf("The db of %s has applied entries up to %d, but etcd would resume from the snapshot at %d.", m.Name, m.Applied(), resume),
+			Inferred: "An old db was put back, or the db was copied well before the other files.", Consequences: d.gapToSnapshot(m, resume),
+			Witnesses: []Witness{d.recordWitness(m, 0)},
+		}, m)
+	}
+	if m.Log == nil {
+		return
+	}
+	endsBadly := slices.ContainsFunc(m.Log.Damage, func(damage wal.Damage) bool { return damage.Kind != wal.TornTail && damage.Before == 0 })
+	if m.HasState() && m.Applied() > m.Log.Last() && !endsBadly && !m.DB.Received {
+		d.add(Finding{
+			Code: DBAheadOfWAL, Headline: "the db of " + m.Name + " is ahead of its WAL", Witnesses: []Witness{d.recordWitness(m, 0)},
+			Message:  fmt.Sprintf("The db of %s has applied entries up to %d, but its log ends at %d.", m.Name, m.Applied(), m.Log.Last()),
+			Inferred: "Either the member was running while it was copied, or the end of its log is lost. The files look the same in both cases.",
+			Next:     "Copy it again while it is stopped. If that copy is the same, replace the member.",
+		}, m)
+	}
+	d.logStart(m)
+}
+
+func (d *diagnosis) gapToSnapshot(m *member.Member, resume uint64) string {
+	if m.Log == nil {
+		return ""
+	}
+	between := m.Log.Between(m.Applied()+1, resume)
+	switch {
+	case uint64(len(between)) < resume-m.Applied():
+		return "Its log no longer holds all the entries in between."
+	case slices.ContainsFunc(between, mayWrite):
+		return "Its log holds the entries in between, so recover can roll it forward."
+	}
+	return "No entry in between writes a key, so nothing is lost."
+}
+
+func mayWrite(e wal.Entry) bool {
+	return request.CanWrite(e.Kind)
+}
+
+// logStart checks that the log reaches back to a snapshot that etcd can resume from.
+func (d *diagnosis) logStart(m *member.Member) {
+	if m.HasLogDamage() || len(m.Log.Entries) == 0 {
+		return
+	}
+	needed, recorded := firstNeeded(m), uint64(0)
+	for _, record := range m.Log.Snapshots {
+		recorded = max(recorded, record.Index)
+	}
+	switch {
+	case recorded+1 < needed:
+		d.add(Finding{
+			Code: WALGap, Headline: "the start of the WAL of " + m.Name + " is missing", Next: rebuildStep, Witnesses: d.entryWitness(m, needed),
+			Message:  fmt.Sprintf("The log of %s starts at entry %d, and records no snapshot that covers the entries before it.", m.Name, needed),
+			Inferred: "Segments were deleted by hand, or left out of the copy.",
+		}, m)
+	case m.IsDataDir && m.ResumeIndex()+1 < needed && !d.has(SnapCorrupt, m):
+		d.add(Finding{
+			Code: SnapMissing, Headline: m.Name + " lacks the snap file that it resumes from", Next: rebuildStep,
+			Message: fmt.Sprintf("The log of %s starts at entry %d and records a snapshot at %d, but that .snap file is absent.", m.Name, needed, recorded),
+		}, m)
+	}
+}
+
+// firstNeeded is the first index of the log's last unbroken run.
+func firstNeeded(m *member.Member) uint64 {
+	entries := m.Log.Entries
+	at := len(entries) - 1
+	for at > 0 && entries[at-1].Index+1 == entries[at].Index {
+		at--
+	}
+	return entries[at].Index
+}

@@ -51,7 +51,11 @@ type Plan struct {
 
 // NewPlan weighs a compared case. suspects are wrong or damaged; keep is the user's choice, or "".
 func NewPlan(ctx context.Context, c *analysis.Case, suspects []string, keep string) (*Plan, error) {
-	p := &Plan{}
+	if at := slices.IndexFunc(c.Pairs, func(pair *analysis.Pair) bool { return pair.Unrelated }); at >= 0 {
+		return nil, fmt.Errorf("%s and %s are members of different clusters; give the members of one", c.Pairs[at].A.Name, c.Pairs[at].B.Name)
+	}
+	// Logs can conflict while one side's revisions are still a prefix of the other's.
+	p, split := &Plan{}, cmp.Or(c.First, &analysis.Split{Revision: 2, Exact: true})
 	for _, group := range c.Groups {
 		group = slices.Clone(group)
 		slices.SortStableFunc(group, func(a, b *member.Member) int { return byFitness(a, b, suspects) })
@@ -64,8 +68,8 @@ func NewPlan(ctx context.Context, c *analysis.Case, suspects []string, keep stri
 	}
 	for _, choice := range p.Choices {
 		for _, other := range p.Choices {
-			if other != choice && c.First != nil {
-				choice.Losses = append(choice.Losses, Loss{analysis.Lost(choice.Course, other.Course, *c.First), other})
+			if other != choice {
+				choice.Losses = append(choice.Losses, Loss{analysis.Lost(choice.Course, other.Course, *split), other})
 			}
 		}
 	}
@@ -126,7 +130,7 @@ func (p *Plan) choose(ctx context.Context, c *analysis.Case, keep string) error 
 		}
 		return nil
 	}
-	forked := slices.ContainsFunc(c.Pairs, func(pair *analysis.Pair) bool { return pair.Logs.Conflicts > 0 || pair.Unrelated })
+	forked := slices.ContainsFunc(c.Pairs, func(pair *analysis.Pair) bool { return pair.Logs.Conflicts > 0 })
 	switch {
 	case len(p.Choices) > 0 && !p.Choices[0].IsWrong:
 		if len(p.Choices) == 1 || p.Choices[1].IsWrong {

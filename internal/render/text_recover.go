@@ -27,6 +27,8 @@ func (p *Page) Recovery(r *report.Recovery) {
 		verdict := "no quorum, so the cluster has to be restored."
 		if q.Holds {
 			verdict = "a quorum, so no restore is needed."
+		} else if q.MayHold {
+			verdict = "no quorum, but the voters that were not examined could make one."
 		}
 		p.row("Quorum", fmt.Sprintf("Shown to be good: %d of %s. That is %s", q.Good, prose.Count(q.Voters, "voter"), verdict))
 	}

@@ -59,6 +59,8 @@ type Quorum struct {
 	Voters int  `json:"voters"`
 	Good   int  `json:"good"`
 	Holds  bool `json:"holds"`
+	// MayHold is set if it does not, but would if the voters that were not examined are good.
+	MayHold bool `json:"may_hold"`
 }
 
 // Snapshot describes the file that was written.
@@ -105,10 +107,11 @@ func (b *Builder) Recovery(verdict diagnose.Verdict, plan *recovery.Plan, snapsh
 			}
 		}
 		r.Quorum.Holds = r.Quorum.Good > len(voters)/2
+		r.Quorum.MayHold = !r.Quorum.Holds && len(voters)-len(plan.Bad) > len(voters)/2
 	}
 	switch {
 	case len(r.Keep) == 0:
-		r.Summary = "no db can be kept as it is. Restore from a snapshot that is made with the log."
+		r.Summary = "none of these dbs can be kept as it is."
 	case len(r.Rebuild) == 0:
 		r.Summary = "keep " + prose.And(r.Keep) + ". Nothing that was examined needs rebuilding."
 	default:

@@ -113,8 +113,8 @@ func (b *Builder) restoreSteps(plan *recovery.Plan, r *Recovery, etcdctl string)
 	if r.Snapshot != nil {
 		file, drop = r.Snapshot.File, r.Snapshot.RevisionDrop
 	} else {
-		if r.Quorum != nil && len(plan.Good)+len(plan.Bad) < r.Quorum.Voters {
-			steps = append(steps, step("Examine the other members too: if they are good, a quorum may remain and no restore is needed."))
+		if r.Quorum != nil && r.Quorum.MayHold {
+			steps = append(steps, step("Run this again with the other members too. Go on only if they are lost or wrong."))
 		}
 		steps = append(steps, step("Write a snapshot: run this command again with --output "+file+"."))
 	}

@@ -25,6 +25,8 @@ const exitHelp = `Exit codes: 0 consistent, 1 diverged, damaged or unrelated, 2 
 // program is one run of the tool.
 type program struct {
 	streams
+	// chosen runs the command that the arguments name.
+	chosen   func() error
 	exitCode int
 
 	mu       sync.Mutex
@@ -72,7 +74,10 @@ func (p *program) app() *cli.App {
 			Name: spec.name, Usage: spec.summary, Flags: spec.allFlags(), OnUsageError: usageError,
 			// Otherwise a folder named help would be taken for a subcommand.
 			HideHelpCommand: true, CustomHelpTemplate: spec.help(),
-			Action: func(c *cli.Context) error { return p.runCommand(c, spec) },
+			Action: func(c *cli.Context) error {
+				p.chosen = func() error { return p.runCommand(c, spec) }
+				return nil
+			},
 		})
 	}
 	app.Commands = append(app.Commands, completionCommand(), manCommand())
@@ -90,8 +95,16 @@ func (p *program) execute(ctx context.Context, arguments []string) error {
 			arguments = append(arguments[:1:1], hoisted...)
 		}
 	}
-	return app.RunContext(ctx, append([]string{app.Name}, arguments...))
+	parsing.Lock()
+	err := app.RunContext(ctx, append([]string{app.Name}, arguments...))
+	if parsing.Unlock(); err != nil || p.chosen == nil {
+		return err
+	}
+	return p.chosen()
 }
+
+// parsing guards cli's global help flag, which it writes to, against tests that run side by side.
+var parsing sync.Mutex
 
 // flagsFirst lets flags follow the members: cli stops parsing at the first positional argument.
 func flagsFirst(arguments []string, known []cli.Flag) ([]string, error) {

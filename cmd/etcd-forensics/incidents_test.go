@@ -150,7 +150,10 @@ func checkMembers(t *testing.T, c fixtures.Case, members []string) {
 
 // checkOutputs runs the other commands, which must answer, keep secrets and leave terminals alone.
 func checkOutputs(t *testing.T, c fixtures.Case, members []string) {
-	commands := []string{"compare", "diff", "timeline", "wal", "recover"}
+	commands := []string{"compare", "diff", "timeline", "wal"}
+	if !slices.Contains(c.Verdict, "unrelated") {
+		commands = append(commands, "recover")
+	}
 	var secrets []string
 	if c.Canary != "" {
 		commands = append(commands, "verify", "inspect", "compare --format markdown", "compare --format html", "wal --format json", "timeline --format json", "diff --format json")

@@ -13,6 +13,9 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
+	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
@@ -138,5 +141,50 @@ func TestWithoutDBOrSnapshotEtcdStartsFromItsLog(t *testing.T) {
 	got, _ := decode[report.Verification](t, "verify", "verify", cluster.Dir)
 	if check(t, cluster.Start(t.Context())); got.Members[0].Startup.Outcome != "starts" {
 		t.Errorf("etcd started, and we said %+v", got.Members[0].Startup)
+	}
+}
+
+func TestAnUnknownRequestIsNeverAnAllClear(t *testing.T) {
+	cluster, traffic := startCluster(t, 1)
+	traffic.Send(t.Context(), 20)
+	cluster.Stop()
+	m := cluster.Members[0]
+	log, err := etcdwal.Open(zap.NewNop(), m.WAL(), &walpb.Snapshot{Index: new(uint64(0)), Term: new(uint64(0))})
+	check(t, err)
+	_, state, entries, err := log.ReadAll()
+	check(t, err)
+	index := entries[len(entries)-1].GetIndex() + 1
+	state.Commit = &index
+	future := &raftpb.Entry{Index: &index, Term: state.Term, Data: []byte("\x9a\x01\x00")}
+	check(t, errors.Join(log.Save(state, []*raftpb.Entry{future}), log.Close(), m.SetApplied(index, state.GetTerm())))
+	got := comparison(t, m.Dir)
+	if got.Verdict != "inconclusive" || got.Members[0].WALCheck.Result != report.Partial || !slices.Contains(codesOf(got), "request-unknown") {
+		t.Errorf("got %s, %s, %v", got.Verdict, got.Members[0].WALCheck.Result, codesOf(got))
+	}
+}
+
+func TestALockWithTwoOwnersIsNamed(t *testing.T) {
+	cluster, _ := startCluster(t, 1)
+	ctx, m, sides := t.Context(), cluster.Members[0], t.TempDir()
+	cluster.Stop()
+	check(t, os.CopyFS(sides+"/start", os.DirFS(m.Dir)))
+	for _, lease := range []int64{0xa, 0xb} {
+		check(t, cluster.Start(ctx))
+		_, grantErr := pb.NewLeaseClient(m.Conn).LeaseGrant(ctx, &pb.LeaseGrantRequest{ID: lease, TTL: 600})
+		_, putErr := pb.NewKVClient(m.Conn).Put(ctx, &pb.PutRequest{Key: fmt.Appendf(nil, "/lock/%x", lease), Lease: lease})
+		cluster.Stop()
+		check(t, errors.Join(grantErr, putErr, os.Rename(m.Dir, fmt.Sprintf("%s/%x", sides, lease)), os.CopyFS(m.Dir, os.DirFS(sides+"/start"))))
+	}
+	plan, _ := decode[report.Recovery](t, "recover", "recover", sides+"/a", sides+"/b")
+	election, _ := decode[report.Election](t, "election", "timeline", "--election", "/lock/", sides+"/a", sides+"/b")
+	if !plan.BothSidesWrote || fmt.Sprint(plan.Choices[0].Locks) != "[{/lock/ }]" || len(election.Disagreements) != 1 {
+		t.Errorf("got %+v and %+v", plan.Choices, election)
+	}
+}
+
+func TestKeysOnAnAbsentLeaseAreAWarningWithoutAPeer(t *testing.T) {
+	got := comparison(t, fixtures.Unpack(t, "lease-bucket-mismatch")+"/m2/member/snap/db")
+	if got.Verdict != "inconclusive" || fmt.Sprint(codesOf(got)) != "[lease-orphaned]" {
+		t.Errorf("got %s %v", got.Verdict, codesOf(got))
 	}
 }

@@ -119,6 +119,8 @@ func TestLeftoversAndAbsentSnapFiles(t *testing.T) {
 	snaps, _ := filepath.Glob(folder + "/m2/member/snap/*.snap")
 	foreign, _ := filepath.Glob(fixtures.Unpack(t, "healthy-3.5") + "/m1/member/snap/*.snap")
 	write(t, folder+"/m2/member/snap/00000000000000ff-00000000000fffff.snap", read(t, append(foreign, snaps...)[0]))
+	// As etcd 3.5.37 left it when it was killed between creating the file and writing it.
+	write(t, folder+"/m3/member/snap/00000000000000ff-00000000000fffff.snap", nil)
 	write(t, folder+"/m2/member/wal/"+segment+".broken", []byte("an old crash"))
 	if got := comparison(t, folder); got.Verdict != "consistent" {
 		t.Errorf("with an orphaned snap file: %v", codesOf(got))

@@ -65,6 +65,7 @@ func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog,
 	if version := m.Version(); m.DB == nil && strings.HasPrefix(version, "2.") {
 		return nil, fmt.Errorf("%s holds only etcd v2 data (cluster version 2); this tool reads the v3 store", files.Path)
 	}
+	m.setAsideUnfinishedSnaps()
 	m.deriveRoster()
 	return m, nil
 }
@@ -93,6 +94,23 @@ func (m *Member) readSnaps() {
 	}
 	index := func(s Snap) uint64 { return cmp.Or(s.Snapshot, &snap.Snapshot{}).Index }
 	slices.SortFunc(m.Snaps, func(a, b Snap) int { return cmp.Or(cmp.Compare(index(a), index(b)), cmp.Compare(a.File, b.File)) })
+}
+
+// setAsideUnfinishedSnaps counts as a leftover a bad .snap file that is newer than any the log
+// records: etcd was killed while writing it, and never relies on it.
+func (m *Member) setAsideUnfinishedSnaps() {
+	if m.OwnLog() == nil || m.HasLogDamage() {
+		return
+	}
+	m.Snaps = slices.DeleteFunc(m.Snaps, func(file Snap) bool {
+		var term, index uint64
+		_, err := fmt.Sscanf(file.File, "%016x-%016x.snap", &term, &index)
+		unfinished := file.Snapshot == nil && err == nil && !slices.ContainsFunc(m.Log.Snapshots, func(s wal.Snapshot) bool { return s.Index >= index })
+		if unfinished {
+			m.Leftovers = append(m.Leftovers, file.File)
+		}
+		return unfinished
+	})
 }
 
 // swapInReceived does what etcd does at start: a db that is behind the snapshot gives way to the

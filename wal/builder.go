@@ -1,11 +1,10 @@
 package wal
 
 import (
-	"slices"
+	"math"
 
 	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
-	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/wire"
@@ -14,6 +13,7 @@ import (
 // builder folds records, in file order, into the log that raft would see.
 type builder struct {
 	*Log
+	entries  packer
 	onRecord func(Record) error
 	segment  int
 	crc      uint32 // at the end of the previous segment
@@ -83,11 +83,11 @@ func (b *builder) takeMetadata(data []byte, offset int64) bool {
 }
 
 func (b *builder) takeHardState(data []byte) bool {
-	var stored raftpb.HardState
-	if proto.Unmarshal(data, &stored) != nil || len(stored.ProtoReflect().GetUnknown()) > 0 || stored.GetTerm() == 0 {
+	stored, ok := parseHardState(data)
+	if !ok {
 		return false
 	}
-	b.HardState = HardState{Term: stored.GetTerm(), Vote: stored.GetVote(), Commit: stored.GetCommit()}
+	b.HardState = stored
 	// A commit past the last entry announces a snapshot, and vouches for none of these entries.
 	if commit := b.HardState.Commit; commit > b.Committed && commit < b.next {
 		b.earlierCommit, b.Committed = b.Committed, commit
@@ -98,7 +98,7 @@ func (b *builder) takeHardState(data []byte) bool {
 func (b *builder) takeEntry(raw rawEntry, offset, size int64) {
 	if b.placed < len(b.Damage) {
 		// The lost records may have overwritten the uncommitted entries before them.
-		if n := len(b.Entries); n > 0 && b.Entries[n-1].Term != raw.term {
+		if last := b.entries.last(); last != nil && last.Term != raw.term {
 			b.dropFrom(b.Committed + 1)
 		}
 	} else if b.next != 0 && raw.index > b.next {
@@ -109,35 +109,17 @@ func (b *builder) takeEntry(raw rawEntry, offset, size int64) {
 	}
 	b.dropFrom(raw.index)
 	b.Committed = min(b.Committed, raw.index-1)
-	if len(b.Entries) == cap(b.Entries) {
-		b.makeRoom(offset)
-	}
 	kind, fingerprint := describe(raw)
-	b.Entries = append(b.Entries, Entry{
+	b.entries.add(&Entry{
 		Index: raw.index, Term: raw.term, Fingerprint: fingerprint,
 		Offset: offset, Size: uint32(size), Segment: uint16(b.segment), Kind: kind,
 	})
 	b.next = raw.index + 1
 }
 
-// makeRoom grows the index by what the unread bytes suggest, because append would copy a long one
-// dozens of times. Preallocated space makes the estimate too high, hence the cap.
-func (b *builder) makeRoom(offset int64) {
-	read, total := offset+1, int64(0)
-	for i, segment := range b.Segments {
-		if total += segment.Size; i < b.segment {
-			read += segment.Size
-		}
-	}
-	held := float64(len(b.Entries))
-	b.Entries = slices.Grow(b.Entries, 256+int(min(held*8, held*(float64(total)/float64(read)-1)+held/16)))
-}
-
 func (b *builder) dropFrom(index uint64) {
-	if n := len(b.Entries); n > 0 && b.Entries[n-1].Index >= index {
-		at, _ := search(b.Entries, index)
-		b.Overwritten = append(b.Overwritten, b.Entries[at:]...)
-		b.Entries = b.Entries[:at]
+	if last := b.entries.last(); last != nil && last.Last >= index {
+		b.Overwritten = append(b.Overwritten, b.entries.dropFrom(index)...)
 	}
 }
 
@@ -146,6 +128,7 @@ func (b *builder) takeSnapshot(stored *walpb.Snapshot) {
 		Index: stored.GetIndex(), Term: stored.GetTerm(),
 		Voters: stored.GetConfState().GetVoters(), Learners: stored.GetConfState().GetLearners(),
 	}
+	b.Stretches = b.entries.flush()
 	held := b.Find(snapshot.Index)
 	switch {
 	case snapshot.Index == 0:
@@ -190,7 +173,11 @@ func (b *builder) settleTail() {
 	}
 	damage.Kind, damage.Before = TornTail, 0
 	b.Damage = b.Damage[:b.torn.damage+1]
-	for n := len(b.Entries); n > 0 && int(b.Entries[n-1].Segment) == b.segment && b.Entries[n-1].Offset > b.torn.offset; n-- {
-		b.Entries = b.Entries[:n-1]
+	b.Stretches = b.entries.flush()
+	for entry := range b.Between(0, math.MaxUint64) {
+		if int(entry.Segment) == b.segment && entry.Offset > b.torn.offset {
+			b.entries.dropFrom(entry.Index)
+			return
+		}
 	}
 }

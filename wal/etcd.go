@@ -36,7 +36,7 @@ func (l *Log) EtcdError(ctx context.Context) error {
 				return walpb.ErrCRCMismatch
 			}
 			decoder.UpdateCRC(stored.GetCrc())
-		case kind < etcdwal.MetadataType || kind > etcdwal.SnapshotType:
+		case !isRecordType(kind):
 			return fmt.Errorf("unexpected block type %d", kind)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 //	word    bits 0-55 record length; if bit 63 is set, bits 56-58 padding length
 //	record  protobuf {1 type, 2 CRC-32C of all data so far, 3 data}
 //	entry   protobuf {1 type, 2 term, 3 index, 4 payload}, the data of an entry record
+//	state   protobuf {1 term, 2 vote, 3 commit}, the data of a hard state record
 //
 // etcd's decoder allocates and copies each record twice and cannot resume after a bad one, so
 // frames are read here. It remains the authority on what etcd accepts: see EtcdError.
@@ -49,7 +50,7 @@ func parseWord(frame []byte) (recordSize, frameSize int64, ok bool) {
 // headFits reports whether the first bytes of a record agree with the length in its word. It
 // lets a damaged length be rejected before that many bytes are read.
 func headFits(head []byte, recordSize int64) bool {
-	if len(head) < 2 || head[0] != 0x08 || int64(head[1]) < etcdwal.MetadataType || int64(head[1]) > etcdwal.SnapshotType {
+	if len(head) < 2 || head[0] != 0x08 || !isRecordType(int64(head[1])) {
 		return false
 	}
 	used := 2
@@ -68,29 +69,25 @@ func headFits(head []byte, recordSize int64) bool {
 	return int64(used) == recordSize
 }
 
-func parseFrame(frame []byte) (record, bool) {
-	if len(frame) < wordSize {
-		return record{}, false
+// parseFrame decodes the frame that data starts with. size is 0 unless it is whole and well formed.
+func parseFrame(data []byte) (r record, size int64) {
+	if len(data) < wordSize {
+		return record{}, 0
 	}
-	recordSize, frameSize, ok := parseWord(frame)
-	if !ok || frameSize != int64(len(frame)) {
-		return record{}, false
+	recordSize, size, ok := parseWord(data)
+	if !ok || size > int64(len(data)) {
+		return record{}, 0
 	}
-	var r record
-	s := wire.Scan(frame[wordSize : wordSize+recordSize])
-	for s.Next() {
-		switch s.Field {
-		case 1:
-			r.kind = s.Signed()
-		case 2:
-			r.crc = uint32(s.Number())
-		case 3:
-			r.data = s.Data()
-		default:
-			s.Reject()
-		}
+	kind, rest := wire.TakeNumber(data[wordSize:wordSize+recordSize], 1)
+	crc, rest := wire.TakeNumber(rest, 2)
+	if r.data, rest = wire.TakeBytes(rest, 3); len(rest) > 0 || !isRecordType(int64(kind)) {
+		return record{}, 0
 	}
-	return r, s.OK()
+	return record{kind: int64(kind), crc: uint32(crc), data: r.data}, size
+}
+
+func isRecordType(kind int64) bool {
+	return kind >= etcdwal.MetadataType && kind <= etcdwal.SnapshotType
 }
 
 func (r record) follows(crc uint32) bool { return crc32.Update(crc, castagnoli, r.data) == r.crc }
@@ -115,23 +112,18 @@ type rawEntry struct {
 }
 
 func parseEntry(data []byte) (rawEntry, bool) {
-	var e rawEntry
-	s := wire.Scan(data)
-	for s.Next() {
-		switch s.Field {
-		case 1:
-			e.kind = s.Number()
-		case 2:
-			e.term = s.Number()
-		case 3:
-			e.index = s.Number()
-		case 4:
-			e.payload = s.Data()
-		default:
-			s.Reject()
-		}
-	}
-	return e, s.OK() && e.index > 0 && e.index < 1<<62
+	kind, rest := wire.TakeNumber(data, 1)
+	term, rest := wire.TakeNumber(rest, 2)
+	index, rest := wire.TakeNumber(rest, 3)
+	payload, rest := wire.TakeBytes(rest, 4)
+	return rawEntry{kind, term, index, payload}, len(rest) == 0 && index > 0 && index < 1<<62
+}
+
+func parseHardState(data []byte) (HardState, bool) {
+	term, rest := wire.TakeNumber(data, 1)
+	vote, rest := wire.TakeNumber(rest, 2)
+	commit, rest := wire.TakeNumber(rest, 3)
+	return HardState{Term: term, Vote: vote, Commit: commit}, len(rest) == 0 && term > 0
 }
 
 // IsSegment reports whether head, the first 64 or more bytes of a file, opens a WAL segment.

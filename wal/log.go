@@ -6,10 +6,11 @@
 package wal
 
 import (
-	"cmp"
 	"errors"
 	"io"
+	"iter"
 	"slices"
+	"sort"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/window"
 )
@@ -70,13 +71,13 @@ type Damage struct {
 type Log struct {
 	MemberID, ClusterID uint64
 	Segments            []Segment `json:"-"`
-	// Entries is the effective log in index order. Snapshots and damage leave gaps in it.
-	Entries []Entry `json:"-"`
+	// Stretches are the effective log in index order. Snapshots and damage leave gaps between them.
+	Stretches []Stretch `json:"-"`
 	// Overwritten holds entries that a later leader or a snapshot replaced, in file order.
 	Overwritten []Entry `json:"-"`
 	// HardState is the last one written. Its Commit can trail what the member had applied.
 	HardState HardState
-	// Committed is the highest index up to which Entries are known to be committed.
+	// Committed is the highest index up to which entries are known to be committed.
 	Committed uint64
 	Snapshots []Snapshot
 	Damage    []Damage
@@ -84,29 +85,31 @@ type Log struct {
 
 // Find returns the entry of the effective log with the given index, or nil.
 func (l *Log) Find(index uint64) *Entry {
-	if at, ok := search(l.Entries, index); ok {
-		return &l.Entries[at]
+	if at := l.search(index); at < len(l.Stretches) && l.Stretches[at].First <= index {
+		return new(l.Stretches[at].Entry(index))
 	}
 	return nil
 }
 
-// Between returns the entries of the effective log with first <= Index <= last.
-func (l *Log) Between(first, last uint64) []Entry {
-	from, _ := search(l.Entries, first)
-	to, found := search(l.Entries, last)
-	if found {
-		to++
-	}
-	return l.Entries[from:max(from, to)]
-}
-
-func search(entries []Entry, index uint64) (int, bool) {
-	if len(entries) > 0 {
-		if guess := index - entries[0].Index; guess < uint64(len(entries)) && entries[guess].Index == index {
-			return int(guess), true
+// Between yields the entries of the effective log with first <= Index <= last. If kinds are
+// given it yields only those, and passes quickly over the rest.
+func (l *Log) Between(first, last uint64, kinds ...Kind) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		wanted := kindSetOf(kinds)
+		for at := l.search(first); at < len(l.Stretches) && l.Stretches[at].First <= last; at++ {
+			s := &l.Stretches[at]
+			for index := max(first, s.First); index <= min(last, s.Last) && s.kindSet&wanted != 0; index++ {
+				if (len(kinds) == 0 || slices.Contains(kinds, s.Kind(index))) && !yield(s.Entry(index)) {
+					return
+				}
+			}
 		}
 	}
-	return slices.BinarySearchFunc(entries, index, func(e Entry, index uint64) int { return cmp.Compare(e.Index, index) })
+}
+
+// search returns the position of the first stretch that ends at or after index.
+func (l *Log) search(index uint64) int {
+	return sort.Search(len(l.Stretches), func(i int) bool { return l.Stretches[i].Last >= index })
 }
 
 // Reader fetches payloads. It is fastest in index order, up or down, and is not safe for
@@ -136,7 +139,7 @@ func (r *Reader) Payload(entry *Entry) ([]byte, error) {
 	if err != nil {
 		return nil, errors.Join(ErrChanged, err)
 	}
-	if stored, ok := parseFrame(frame); ok {
+	if stored, size := parseFrame(frame); size == int64(len(frame)) {
 		if decoded, ok := parseEntry(stored.data); ok && decoded.index == entry.Index {
 			return decoded.payload, nil
 		}

@@ -47,13 +47,14 @@ func Open(ctx context.Context, segments []Segment, options Options) (*Log, error
 		}
 	}
 	b.settleTail()
+	b.Stretches = b.entries.flush()
 	return b.Log, nil
 }
 
 func (b *builder) readSegment(ctx context.Context, scan *segmentScan) error {
-	for count := 0; scan.offset < scan.Size; count++ {
-		if count%256 == 0 && ctx.Err() != nil {
-			return ctx.Err()
+	for scan.offset < scan.Size {
+		if err := cmp.Or(ctx.Err(), b.readBuffered(scan)); err != nil {
+			return err
 		}
 		parsed, size, bad, err := scan.next()
 		if err != nil {
@@ -79,6 +80,21 @@ func (b *builder) readSegment(ctx context.Context, scan *segmentScan) error {
 		b.addDamage(Corrupt, 0, "the segment holds no record")
 	}
 	b.crc, b.chained = scan.crc, scan.offset > 0
+	return nil
+}
+
+// readBuffered takes the sound frames that are already in memory, which are nearly all.
+func (b *builder) readBuffered(scan *segmentScan) error {
+	for data := scan.window.Held(scan.offset); scan.seeded; {
+		parsed, size := parseFrame(data)
+		if size == 0 || size > scan.maxRecord || !parsed.follows(scan.crc) {
+			break
+		}
+		if err := b.take(parsed, scan.offset, size); err != nil {
+			return err
+		}
+		data, scan.offset, scan.crc = data[size:], scan.offset+size, parsed.crc
+	}
 	return nil
 }
 

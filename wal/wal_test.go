@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"math"
 	"os"
+	"slices"
 	"testing"
 
 	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
@@ -42,6 +44,8 @@ func open(t testing.TB, content []byte) *wal.Log {
 	return opened
 }
 
+func entriesOf(log *wal.Log) []wal.Entry { return slices.Collect(log.Between(0, math.MaxUint64)) }
+
 func TestReadsWhatEtcdReads(t *testing.T) {
 	for _, incident := range []string{"healthy-3.1", "healthy-3.2", "healthy-3.3", "healthy-3.4", "healthy-3.5", "healthy-3.6", "healthy-3.7", "healthy-overwritten"} {
 		folder := fixtures.Unpack(t, incident) + "/m3/member/wal"
@@ -51,12 +55,13 @@ func TestReadsWhatEtcdReads(t *testing.T) {
 		}
 		_, state, entries, err := reference.ReadAll()
 		ours := open(t, fixtures.Used(t, folder+"/"+name))
-		if err != nil || len(entries) != len(ours.Entries) || state.GetCommit() != ours.HardState.Commit || len(ours.Damage) > 0 {
-			t.Fatalf("%s: %d entries and %v, etcd %d: %v", incident, len(ours.Entries), ours.Damage, len(entries), err)
+		held := entriesOf(ours)
+		if err != nil || len(entries) != len(held) || state.GetCommit() != ours.HardState.Commit || len(ours.Damage) > 0 {
+			t.Fatalf("%s: %d entries and %v, etcd %d: %v", incident, len(held), ours.Damage, len(entries), err)
 		}
 		reader := ours.NewReader()
 		for i, want := range entries {
-			got := &ours.Entries[i]
+			got := &held[i]
 			if payload, err := reader.Payload(got); err != nil || got.Term != want.GetTerm() || !bytes.Equal(payload, want.GetData()) || got.Kind == wal.Unknown {
 				t.Errorf("%s: entry %d differs: %v", incident, want.GetIndex(), err)
 			}
@@ -66,8 +71,8 @@ func TestReadsWhatEtcdReads(t *testing.T) {
 
 func TestResumesAfterDamage(t *testing.T) {
 	content := fixtures.Used(t, fixtures.Unpack(t, "healthy-3.5")+"/m1/member/wal/"+name)
-	whole := open(t, content)
-	middle, last := whole.Entries[100].Offset, whole.Entries[len(whole.Entries)-1]
+	whole := entriesOf(open(t, content))
+	middle, last := whole[100].Offset, whole[len(whole)-1]
 	for what, c := range map[string]struct {
 		damage func([]byte) []byte
 		kind   wal.DamageKind
@@ -78,8 +83,8 @@ func TestResumesAfterDamage(t *testing.T) {
 		"a cut record":   {func(b []byte) []byte { return b[:last.Offset+12] }, wal.TornTail},
 	} {
 		got := open(t, c.damage(bytes.Clone(content)))
-		if len(got.Damage) != 1 || got.Damage[0].Kind != c.kind || len(got.Entries) < len(whole.Entries)-12 {
-			t.Errorf("%s: %+v, with %d of %d entries", what, got.Damage, len(got.Entries), len(whole.Entries))
+		if len(got.Damage) != 1 || got.Damage[0].Kind != c.kind || len(entriesOf(got)) < len(whole)-12 {
+			t.Errorf("%s: %+v, with %d of %d entries", what, got.Damage, len(entriesOf(got)), len(whole))
 		}
 	}
 }
@@ -92,11 +97,11 @@ func FuzzFrames(f *testing.F) {
 		copy(broken[int(at)%len(broken):], patch)
 		opened := open(t, broken)
 		reader, previous := opened.NewReader(), uint64(0)
-		for i := range opened.Entries {
-			if _, err := reader.Payload(&opened.Entries[i]); err != nil || opened.Entries[i].Index <= previous {
-				t.Fatalf("entry %d follows %d: %v", opened.Entries[i].Index, previous, err)
+		for _, entry := range entriesOf(opened) {
+			if _, err := reader.Payload(&entry); err != nil || entry.Index <= previous {
+				t.Fatalf("entry %d follows %d: %v", entry.Index, previous, err)
 			}
-			previous = opened.Entries[i].Index
+			previous = entry.Index
 		}
 		_ = opened.EtcdError(t.Context())
 	})

@@ -87,12 +87,9 @@ func (c *checker) startsWithFirstWrite(window *Result) bool {
 	return window.Timeline.Start == 0 && window.Timeline.Revisions[0] > 1
 }
 
-func (c *checker) step(index uint64) *replay.Step { return c.cursor.Step(c.Chain.Entry(index)) }
+func (c *checker) step(index uint64) *replay.Step { return c.cursor.StepAt(c.Chain, index) }
 
-func (c *checker) kind(index uint64) wal.Kind {
-	entry, _ := c.Chain.Entry(index)
-	return entry.Kind
-}
+func (c *checker) kind(index uint64) wal.Kind { return c.Chain.Kind(index) }
 
 func (c *checker) interrupted(index uint64) bool { return index%256 == 0 && c.ctx.Err() != nil }
 

@@ -47,15 +47,11 @@ func (c *checker) checkSide(result *Result, dictated *replay.Side) {
 }
 
 // countAfter counts the entries of a kind after an index, those not known to be committed included.
-func (c *checker) countAfter(index uint64, kind wal.Kind) (count uint64) {
+func (c *checker) countAfter(index uint64, kind wal.Kind) uint64 {
 	if _, log := c.Chain.Entry(c.Chain.Last); log != nil {
-		for _, entry := range log.Between(index+1, log.Last()) {
-			if entry.Kind == kind {
-				count++
-			}
-		}
+		return log.CountOf(kind, index+1, log.Last())
 	}
-	return count
+	return 0
 }
 
 func (c *checker) checkAuth(result *Result, dictated *replay.Side) {

@@ -48,8 +48,7 @@ func (p *Pair) canCompareSide() bool {
 	behind, ahead := p.byProgress()
 	covers := func(m *member.Member) bool {
 		log := m.OwnLog()
-		return log != nil && log.Last() >= ahead.Applied() &&
-			uint64(len(log.Between(behind.Applied()+1, ahead.Applied()))) == ahead.Applied()-behind.Applied()
+		return log != nil && log.Last() >= ahead.Applied() && log.Covers(behind.Applied(), ahead.Applied())
 	}
 	// Up to 3.4 the buckets run ahead of the consistent index, as far as the member's own log.
 	if min(behind.Minor(), ahead.Minor()) <= 4 {
@@ -70,9 +69,11 @@ func (p *Pair) compareSide() {
 			continue
 		}
 		for _, event := range m.LeaseEvents {
-			touched[event.Lease] = touched[event.Lease] || event.Index > behind.Applied() && event.Index <= until
+			if event.Index > behind.Applied() && event.Index <= until {
+				touched[event.Lease] = true
+			}
 		}
-		for _, entry := range m.Log.Between(behind.Applied()+1, until) {
+		for entry := range m.Log.Between(behind.Applied()+1, until, wal.AuthChange, wal.Alarm) {
 			kinds[entry.Kind] = true
 		}
 	}

@@ -3,20 +3,29 @@ package chain
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
+// part is a run of one log's entries.
 type part struct {
-	log     *Log
-	entries []wal.Entry
+	Run
+	log *Log
+	// stretches are the log's, or entries that it no longer counts.
+	stretches []wal.Stretch
 }
 
 // Chain is the committed entries First to Last, without a gap. It is empty if Last < First.
+// It is not safe for concurrent use.
 type Chain struct {
 	First, Last uint64
 	parts       []part
+	// near is the part of a stretch that the last lookup ended in.
+	near        Run
+	nearStretch *wal.Stretch
+	nearLog     *Log
 }
 
 // Around builds the longest chain that reaches index, or failing that the last one before it.
@@ -24,16 +33,16 @@ type Chain struct {
 func Around(index uint64, logs ...*Log) *Chain {
 	var runs []part
 	for _, log := range logs {
-		for _, entries := range log.Runs() {
+		for _, run := range log.Runs(log.Trusted) {
 			if log.HasPayloads() {
-				runs = append(runs, part{log, entries})
+				runs = append(runs, part{run, log, log.Stretches})
 			}
 		}
 	}
 	start := uint64(0)
 	for _, run := range runs {
-		if run.first() <= index+1 {
-			start = max(start, min(run.last(), max(index, run.first())))
+		if run.First <= index+1 {
+			start = max(start, min(run.Last, max(index, run.First)))
 		}
 	}
 	c := &Chain{First: start + 1, Last: start}
@@ -44,22 +53,18 @@ func Around(index uint64, logs ...*Log) *Chain {
 	return c
 }
 
-func (p part) first() uint64 { return p.entries[0].Index }
-func (p part) last() uint64  { return p.entries[len(p.entries)-1].Index }
-
 // extend adds, from the first run that holds index, all that lies on that side of the chain.
 func (c *Chain) extend(runs []part, index uint64) bool {
-	at := slices.IndexFunc(runs, func(run part) bool { return run.first() <= index && index <= run.last() })
+	at := slices.IndexFunc(runs, func(run part) bool { return run.holds(index) })
 	if at < 0 {
 		return false
 	}
-	run := runs[at]
-	if position := index - run.first(); index < c.First {
-		run.entries = run.entries[:position+1]
-		c.parts, c.First = slices.Insert(c.parts, 0, run), run.first()
+	if run := runs[at]; index < c.First {
+		run.Last = index
+		c.parts, c.First = slices.Insert(c.parts, 0, run), run.First
 	} else {
-		run.entries = run.entries[position:]
-		c.parts, c.Last = append(c.parts, run), run.last()
+		run.First = index
+		c.parts, c.Last = append(c.parts, run), run.Last
 	}
 	return true
 }
@@ -74,19 +79,44 @@ func (c *Chain) FromGenesis() bool {
 	return c.First == 1 && len(c.parts) > 0 && !slices.ContainsFunc(c.parts, func(p part) bool { return p.log.RestoredAt != 0 })
 }
 
-// Entry returns the entry at an index from First to Last, and the log that holds it.
+// Entry returns the entry at an index from First to Last and the log that holds it; otherwise nil.
 func (c *Chain) Entry(index uint64) (*wal.Entry, *Log) {
+	if !c.seek(index) {
+		return nil, nil
+	}
+	return new(c.nearStretch.Entry(index)), c.nearLog
+}
+
+// Kind returns the kind of the entry at an index from First to Last.
+func (c *Chain) Kind(index uint64) wal.Kind {
+	if !c.near.holds(index) {
+		c.seek(index)
+	}
+	return c.nearStretch.Kind(index)
+}
+
+// seek makes near hold index, if the chain does.
+func (c *Chain) seek(index uint64) bool {
 	for _, p := range c.parts {
-		if p.first() <= index && index <= p.last() {
-			return &p.entries[index-p.first()], p.log
+		if p.holds(index) {
+			s := &p.stretches[sort.Search(len(p.stretches), func(i int) bool { return p.stretches[i].Last >= index })]
+			c.near, c.nearStretch, c.nearLog = Run{max(p.First, s.First), min(p.Last, s.Last)}, s, p.log
+			return true
 		}
 	}
-	return nil, nil
+	return false
 }
 
 // With returns a chain in which consecutive entries of log replace those at their indexes.
 func (c *Chain) With(log *Log, entries []wal.Entry) *Chain {
-	return &Chain{First: c.First, Last: c.Last, parts: append([]part{{log, entries}}, c.parts...)}
+	replaced := Run{entries[0].Index, entries[len(entries)-1].Index}
+	with := &Chain{First: c.First, Last: c.Last, parts: []part{{replaced, log, wal.Pack(slices.Values(entries))}}}
+	for _, p := range c.parts {
+		before, after := p, p
+		before.Last, after.First = min(p.Last, replaced.First-1), max(p.First, replaced.Last+1)
+		with.parts = append(with.parts, before, after)
+	}
+	return with
 }
 
 // Cursor decodes entries. It is not safe for concurrent use.
@@ -100,15 +130,28 @@ type Cursor struct {
 
 // Step decodes an entry of log. The result lasts until the next call.
 func (c *Cursor) Step(entry *wal.Entry, log *Log) *replay.Step {
-	if c.log != log {
-		c.log, c.reader = log, log.NewReader()
+	c.step.Entry = *entry
+	return c.load(log)
+}
+
+// StepAt is Step for the entry at an index from First to Last.
+func (c *Cursor) StepAt(entries *Chain, index uint64) *replay.Step {
+	if !entries.near.holds(index) {
+		entries.seek(index)
 	}
-	kind := entry.Kind
-	payload, err := c.reader.Payload(entry)
+	c.step.Entry = entries.nearStretch.Entry(index)
+	return c.load(entries.nearLog)
+}
+
+func (c *Cursor) load(log *Log) *replay.Step {
+	if c.log != log {
+		c.log, c.reader, c.step.Source = log, log.NewReader(), log.source
+	}
+	kind := c.step.Entry.Kind
+	payload, err := c.reader.Payload(&c.step.Entry)
 	if err != nil {
 		kind, c.Err = wal.Unknown, cmp.Or(c.Err, err)
 	}
-	c.step.Entry, c.step.Source = entry, log.source
 	c.step.Load(kind, payload)
 	return &c.step
 }

@@ -6,8 +6,6 @@ package chain
 
 import (
 	"errors"
-	"slices"
-	"sort"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/request"
@@ -34,9 +32,7 @@ func NewLog(log *wal.Log, applied, term uint64, catalog *history.Catalog) *Log {
 		l.Trusted = max(l.Trusted, applied)
 	}
 	for _, snapshot := range log.Snapshots {
-		founding := log.Between(1, snapshot.Index)
-		if snapshot.Term == 1 && uint64(len(founding)) == snapshot.Index && !snapshot.Received &&
-			!slices.ContainsFunc(founding, func(e wal.Entry) bool { return e.Kind != wal.ConfChange }) {
+		if snapshot.Term == 1 && !snapshot.Received && l.CountOf(wal.ConfChange, 1, snapshot.Index) == snapshot.Index {
 			l.RestoredAt = snapshot.Index
 		}
 	}
@@ -66,8 +62,8 @@ func (l *Log) HasPayloads() bool { return len(l.Segments) > 0 }
 // Last is the highest index that the log accounts for, by an entry or a snapshot.
 func (l *Log) Last() uint64 {
 	last := uint64(0)
-	if n := len(l.Entries); n > 0 {
-		last = l.Entries[n-1].Index
+	if n := len(l.Stretches); n > 0 {
+		last = l.Stretches[n-1].Last
 	}
 	for _, snapshot := range l.Snapshots {
 		last = max(last, snapshot.Index)
@@ -75,58 +71,57 @@ func (l *Log) Last() uint64 {
 	return last
 }
 
-// Runs splits the committed entries at the gaps.
-func (l *Log) Runs() [][]wal.Entry {
-	var runs [][]wal.Entry
-	for rest := l.Between(0, l.Trusted); len(rest) > 0; {
-		n := sort.Search(len(rest), func(i int) bool { return rest[i].Index != rest[0].Index+uint64(i) })
-		runs, rest = append(runs, rest[:n]), rest[n:]
+// First is the index of the first entry, or 0.
+func (l *Log) First() uint64 {
+	if len(l.Stretches) == 0 {
+		return 0
+	}
+	return l.Stretches[0].First
+}
+
+// Run is the entries First to Last, without a gap.
+type Run struct{ First, Last uint64 }
+
+func (r Run) holds(index uint64) bool { return r.First <= index && index <= r.Last && index > 0 }
+
+// Runs splits the entries up to last at the gaps.
+func (l *Log) Runs(last uint64) []Run {
+	var runs []Run
+	for i := 0; i < len(l.Stretches) && l.Stretches[i].First <= last; i++ {
+		s := &l.Stretches[i]
+		if len(runs) == 0 || runs[len(runs)-1].Last+1 != s.First {
+			runs = append(runs, Run{First: s.First})
+		}
+		runs[len(runs)-1].Last = min(s.Last, last)
 	}
 	return runs
 }
 
-// Agreement is how the committed entries of two logs relate.
-type Agreement struct {
-	Shared int // equal entries
-	// Conflicts counts the indexes at which they differ, from FirstConflict to LastConflict.
-	Conflicts                   int
-	FirstConflict, LastConflict uint64
-	// Joined is set if the logs are parts of one log, so that one can fill the other's gaps.
-	Joined bool
-}
-
-// Agree compares two logs by term and payload: after a wiped disk or a forced new cluster,
-// different entries can share both index and term.
-func Agree(a, b *Log) Agreement {
-	var result Agreement
-	left, right := a.Between(0, a.Trusted), b.Between(0, b.Trusted)
-	for len(left) > 0 && len(right) > 0 {
-		x, y := &left[0], &right[0]
-		if x.Index <= y.Index {
-			left = left[1:]
-		}
-		if y.Index <= x.Index {
-			right = right[1:]
-		}
-		switch {
-		case x.Index != y.Index:
-		case x.Term == y.Term && x.Fingerprint == y.Fingerprint:
-			result.Shared++
-		default:
-			if result.Conflicts++; result.Conflicts == 1 {
-				result.FirstConflict = x.Index
-			}
-			result.LastConflict = x.Index
-		}
+// Count is the number of entries after index after, up to last.
+func (l *Log) Count(after, last uint64) (count uint64) {
+	for _, run := range l.Runs(last) {
+		count += max(run.Last, after) - max(run.First-1, after)
 	}
-	result.Joined = a.ClusterID == b.ClusterID && result.Conflicts == 0 && (result.Shared > 0 || a.resumes(b) || b.resumes(a))
-	return result
+	return count
 }
 
-// resumes reports whether l has a snapshot of an entry that other holds.
-func (l *Log) resumes(other *Log) bool {
-	return slices.ContainsFunc(l.Snapshots, func(snapshot wal.Snapshot) bool {
-		entry := other.Find(snapshot.Index)
-		return entry != nil && entry.Term == snapshot.Term
-	})
+// Covers reports whether the log holds every entry after index after, up to last.
+func (l *Log) Covers(after, last uint64) bool {
+	return last <= after || l.Count(after, last) == last-after
+}
+
+// CountOf is the number of entries of a kind from first to last.
+func (l *Log) CountOf(kind wal.Kind, first, last uint64) (count uint64) {
+	for range l.Between(first, last, kind) {
+		count++
+	}
+	return count
+}
+
+// FirstOf returns the index of the first entry of one of the kinds from first to last, or 0.
+func (l *Log) FirstOf(first, last uint64, kinds ...wal.Kind) uint64 {
+	for entry := range l.Between(first, last, kinds...) {
+		return entry.Index
+	}
+	return 0
 }

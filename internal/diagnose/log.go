@@ -47,7 +47,7 @@ func (d *diagnosis) damageWitness(m *member.Member, damage wal.Damage) Witness {
 func (d *diagnosis) entryHolders(m *member.Member, damage wal.Damage) string {
 	holders := d.Where(func(peer *member.Member) bool {
 		pair := d.Pair(m, peer)
-		return pair != nil && pair.Logs.Joined && uint64(len(peer.Log.Between(damage.After+1, damage.Before-1))) == damage.Before-1-damage.After
+		return pair != nil && pair.Logs.Joined && peer.Log.Count(damage.After, damage.Before-1) == damage.Before-1-damage.After
 	})
 	if len(holders) == 0 {
 		return ""

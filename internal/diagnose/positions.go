@@ -51,23 +51,23 @@ func (d *diagnosis) gapToSnapshot(m *member.Member, resume uint64) string {
 	if m.Log == nil {
 		return ""
 	}
-	between := m.Log.Between(m.Applied()+1, resume)
 	switch {
-	case uint64(len(between)) < resume-m.Applied():
+	case !m.Log.Covers(m.Applied(), resume):
 		return "Its log no longer holds all the entries in between."
-	case slices.ContainsFunc(between, mayWrite):
+	case mayWriteBy(m, resume):
 		return "Its log holds the entries in between, so recover can roll it forward."
 	}
 	return "No entry in between writes a key, so nothing is lost."
 }
 
-func mayWrite(e wal.Entry) bool {
-	return request.CanWrite(e.Kind)
+// mayWriteBy reports whether an entry that the db has not applied, up to last, can make a revision.
+func mayWriteBy(m *member.Member, last uint64) bool {
+	return m.Log.FirstOf(m.Applied()+1, last, request.Writers...) != 0
 }
 
 // logStart checks that the log reaches back to a snapshot that etcd can resume from.
 func (d *diagnosis) logStart(m *member.Member) {
-	if m.HasLogDamage() || len(m.Log.Entries) == 0 {
+	if m.HasLogDamage() || m.Log.First() == 0 {
 		return
 	}
 	needed, recorded := firstNeeded(m), uint64(0)
@@ -89,12 +89,11 @@ func (d *diagnosis) logStart(m *member.Member) {
 	}
 }
 
-// firstNeeded is the first index of the log's last unbroken run.
+// firstNeeded is the first index of the log's last unbroken run, or 0 if it has no entry.
 func firstNeeded(m *member.Member) uint64 {
-	entries := m.Log.Entries
-	at := len(entries) - 1
-	for at > 0 && entries[at-1].Index+1 == entries[at].Index {
-		at--
+	runs := m.Log.Runs(m.Log.Last())
+	if len(runs) == 0 {
+		return 0
 	}
-	return entries[at].Index
+	return runs[len(runs)-1].First
 }

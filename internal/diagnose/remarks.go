@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/prose"
@@ -40,11 +39,10 @@ func (d *diagnosis) logRemarks(m *member.Member) {
 			}, m)
 		}
 	}
-	applied := m.Log.Between(0, m.Log.Trusted)
-	if at := slices.IndexFunc(applied, func(e wal.Entry) bool { return e.Kind == wal.Unknown }); at >= 0 {
+	if unknown := m.Log.FirstOf(0, m.Log.Trusted, wal.Unknown); unknown != 0 {
 		d.add(Finding{
-			Code: RequestUnknown, Witnesses: d.entryWitness(m, applied[at].Index), Next: "Try a newer release of etcd-forensics.",
-			Message: fmt.Sprintf("Entry %d of %s is a request that this release does not know, so the log cannot vouch for what follows.", applied[at].Index, m.Name),
+			Code: RequestUnknown, Witnesses: d.entryWitness(m, unknown), Next: "Try a newer release of etcd-forensics.",
+			Message: fmt.Sprintf("Entry %d of %s is a request that this release does not know, so the log cannot vouch for what follows.", unknown, m.Name),
 		}, m)
 	}
 	if m.Best().AfterForcedCluster {
@@ -66,7 +64,7 @@ func (d *diagnosis) lag(m *member.Member) {
 	if m.DB.Received {
 		parts = append(parts, fmt.Sprintf("%s had received a db from the leader (%s), which etcd swaps in at start. That file was examined.", m.Name, d.policy.File(m.DB.File)))
 	}
-	pending := m.OwnLog() != nil && slices.ContainsFunc(m.Log.Between(m.Applied()+1, m.Log.Trusted), mayWrite)
+	pending := m.OwnLog() != nil && mayWriteBy(m, m.Log.Trusted)
 	if ahead != m {
 		parts = append(parts, fmt.Sprintf("%s is %s behind %s, on the same history.", m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name))
 	}

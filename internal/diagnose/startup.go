@@ -113,15 +113,15 @@ func positionStartup(m *member.Member) *Startup {
 	switch {
 	case !hasDB && resume > 0:
 		return &Startup{Fails, noBackendMessage, fmt.Sprintf("there is no db, and etcd resumes from the snapshot at %d", resume)}
-	case !hasDB && len(m.Log.Entries) > 0 && firstNeeded(m) == 1:
+	case !hasDB && firstNeeded(m) == 1:
 		return &Startup{Outcome: Starts, Reason: "there is no db and no snapshot, so etcd builds a new db from the whole log"}
 	case !hasDB:
 		return &Startup{Outcome: Unsure, Reason: "there is no db, and no snap file shows where etcd would resume"}
 	case m.Applied() < resume:
 		return &Startup{Fails, noBackendMessage, fmt.Sprintf("the db is at entry %d, behind the snapshot at %d", m.Applied(), resume)}
-	case len(m.Log.Entries) > 0 && firstNeeded(m) > resume+1 && m.IsDataDir:
+	case firstNeeded(m) > resume+1 && m.IsDataDir:
 		return &Startup{Fails, "wal: file not found", fmt.Sprintf("no usable snapshot covers the entries before %d", firstNeeded(m))}
-	case len(m.Log.Entries) > 0 && firstNeeded(m) > resume+1:
+	case firstNeeded(m) > resume+1:
 		return &Startup{Outcome: Unsure, Reason: "it needs a .snap file, and none was given"}
 	case commit > m.Log.Last():
 		return &Startup{Fails, fmt.Sprintf("state.commit %d is out of range", commit), fmt.Sprintf("the log ends at %d", m.Log.Last())}

@@ -47,7 +47,7 @@ func Read(ctx context.Context, file io.ReaderAt, size int64, catalog *history.Ca
 	}
 	m := stored.Member
 	m.FromDigest = true
-	keys, entries, timeline := r.records(catalog, stored.Bounds), r.entries(), r.timeline()
+	keys, entries, timeline := r.records(catalog, stored.Bounds), wal.Pack(r.entries), r.timeline()
 	if r.err != nil {
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", errMalformed, r.err))
 	}
@@ -55,7 +55,7 @@ func Read(ctx context.Context, file io.ReaderAt, size int64, catalog *history.Ca
 		m.DB.History = keys
 	}
 	if m.Log != nil {
-		m.Log.Entries = entries
+		m.Log.Stretches = entries
 	}
 	if m.Check != nil {
 		m.Check.Timeline = timeline
@@ -100,18 +100,15 @@ func (r *reader) records(catalog *history.Catalog, bounds history.Bounds) *histo
 	return builder.Finish(bounds)
 }
 
-func (r *reader) entries() []wal.Entry {
-	var entries []wal.Entry
+func (r *reader) entries(yield func(wal.Entry) bool) {
 	var entry wal.Entry
 	for range r.count() {
 		step := r.number()
 		entry = wal.Entry{Index: entry.Index + uint64(step), Term: entry.Term + uint64(r.number()), Kind: wal.Kind(r.number()), Fingerprint: r.sum()}
-		if !r.require(step > 0 && entry.Index < 1<<62) {
-			break
+		if !r.require(step > 0 && entry.Index < 1<<62) || !yield(entry) {
+			return
 		}
-		entries = append(entries, entry)
 	}
-	return entries
 }
 
 func (r *reader) timeline() align.Timeline {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/align"
+	"github.com/etcd-forensics/etcd-forensics/internal/chain"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
@@ -45,12 +46,12 @@ func Write(ctx context.Context, out io.Writer, m *member.Member, policy *redact.
 }
 
 func (w *writer) body(ctx context.Context, m *member.Member) error {
-	keys, entries, timeline := history.Empty(history.NewCatalog()), []wal.Entry(nil), align.Timeline{}
+	keys, log, timeline := history.Empty(history.NewCatalog()), &chain.Log{Log: &wal.Log{}}, align.Timeline{}
 	if m.DB != nil {
 		keys = m.DB.History
 	}
 	if m.Log != nil {
-		entries = m.Log.Entries
+		log = m.Log
 	}
 	if m.Check != nil {
 		timeline = m.Check.Timeline
@@ -65,7 +66,7 @@ func (w *writer) body(ctx context.Context, m *member.Member) error {
 	}
 	w.bytes(encoded)
 	w.records(ctx, keys)
-	w.entries(entries)
+	w.entries(log)
 	w.timeline(timeline)
 	return ctx.Err()
 }
@@ -140,10 +141,10 @@ func (w *writer) records(ctx context.Context, h *history.History) {
 	}
 }
 
-func (w *writer) entries(entries []wal.Entry) {
-	w.number(int64(len(entries)))
+func (w *writer) entries(log *chain.Log) {
+	w.number(int64(log.Count(0, log.Last())))
 	var previous wal.Entry
-	for _, entry := range entries {
+	for entry := range log.Between(0, log.Last()) {
 		w.number(int64(entry.Index-previous.Index), int64(entry.Term-previous.Term), int64(entry.Kind))
 		w.sum(entry.Fingerprint)
 		previous = entry

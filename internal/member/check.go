@@ -24,8 +24,8 @@ func (m *Member) CheckOwnLog(ctx context.Context) (err error) {
 		return err
 	}
 	// With a gap, the db can still be held against the entries before it.
-	if runs := m.Log.Runs(); m.Check.Matched == 0 && m.Check.IsClean() && m.HasLogDamage() && len(runs) > 1 {
-		m.Check, err = m.CheckAgainst(ctx, chain.Around(runs[0][0].Index, m.Log), nil)
+	if runs := m.Log.Runs(m.Log.Trusted); m.Check.Matched == 0 && m.Check.IsClean() && m.HasLogDamage() && len(runs) > 1 {
+		m.Check, err = m.CheckAgainst(ctx, chain.Around(runs[0].First, m.Log), nil)
 	}
 	return err
 }

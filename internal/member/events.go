@@ -14,23 +14,19 @@ import (
 
 func (m *Member) readEvents(ctx context.Context) error {
 	var cursor chain.Cursor
-	for i := range m.Log.Entries {
-		if i%1024 == 0 && ctx.Err() != nil {
+	for entry := range m.Log.Between(0, m.Log.Last(), wal.LeaseGrant, wal.LeaseRevoke, wal.V2, wal.Cluster, wal.ConfChange, wal.Compaction, wal.Alarm) {
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		switch entry := &m.Log.Entries[i]; entry.Kind {
-		case wal.LeaseGrant, wal.LeaseRevoke:
-			m.LeaseEvents = append(m.LeaseEvents, LeaseEvent{entry.Index, cursor.Step(entry, m.Log).Lease})
-		case wal.V2, wal.Cluster, wal.ConfChange, wal.Compaction, wal.Alarm:
-			step := cursor.Step(entry, m.Log)
-			if event := EventOf(&step.Request); event.Kind != "" && entry.Index <= m.Log.Trusted {
-				event.Index = entry.Index
-				m.Events = append(m.Events, event)
-			}
-			if strings.HasPrefix(step.Detail, "v2 P") {
-				m.V2Writes++
-			}
-		default:
+		step := cursor.Step(&entry, m.Log)
+		if entry.Kind == wal.LeaseGrant || entry.Kind == wal.LeaseRevoke {
+			m.LeaseEvents = append(m.LeaseEvents, LeaseEvent{entry.Index, step.Lease})
+		} else if event := EventOf(&step.Request); event.Kind != "" && entry.Index <= m.Log.Trusted {
+			event.Index = entry.Index
+			m.Events = append(m.Events, event)
+		}
+		if strings.HasPrefix(step.Detail, "v2 P") {
+			m.V2Writes++
 		}
 	}
 	return cursor.Err

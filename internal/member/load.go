@@ -131,9 +131,9 @@ func (m *Member) adoptLog(ctx context.Context, log *wal.Log, catalog *history.Ca
 	for _, segment := range log.Segments {
 		m.Segments = append(m.Segments, Segment{Name: segment.Name, Size: segment.Size})
 	}
-	for i := range log.Entries {
-		segment := &m.Segments[log.Entries[i].Segment]
-		segment.First, segment.Last = cmp.Or(segment.First, log.Entries[i].Index), log.Entries[i].Index
+	for _, stretch := range log.Stretches {
+		segment := &m.Segments[stretch.Segment]
+		segment.First, segment.Last = cmp.Or(segment.First, stretch.First), stretch.Last
 	}
 	term := uint64(0)
 	if m.DB != nil {
@@ -163,7 +163,7 @@ func (m *Member) isStranger() bool {
 		named = slices.Concat(named, record.Voters, record.Learners)
 	}
 	return !slices.ContainsFunc(m.KnownIDs(), func(id uint64) bool { return slices.Contains(named, id) }) &&
-		(m.Minor() >= 5 || len(m.Log.Entries) > 0 && m.Log.Entries[0].Index == 1)
+		(m.Minor() >= 5 || m.Log.First() == 1)
 }
 
 // KnownIDs returns every member, present or removed, that the db records.

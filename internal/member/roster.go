@@ -118,7 +118,7 @@ func (m *Member) snapshotRoster() (peers roster, index uint64, known bool) {
 		peer.ID, peer.IsLearner = id, slices.Contains(learners, id)
 		peers[id] = peer
 	}
-	return peers, index, uint64(len(log.Between(index+1, log.Trusted))) == max(log.Trusted, index)-index && (index > 0 || log.Trusted > 0)
+	return peers, index, log.Covers(index, log.Trusted) && (index > 0 || log.Trusted > 0)
 }
 
 func (r roster) apply(event Event) {

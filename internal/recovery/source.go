@@ -181,7 +181,7 @@ func (f *finder) whatIsLeft() *source {
 // hasKind reports whether an entry of the kind lies after index after, up to last.
 func hasKind(entries *chain.Chain, kind wal.Kind, after, last uint64) bool {
 	for index := max(after+1, entries.First); index <= min(last, entries.Last); index++ {
-		if entry, _ := entries.Entry(index); entry.Kind == kind {
+		if entries.Kind(index) == kind {
 			return true
 		}
 	}

@@ -119,7 +119,7 @@ func (r *rebuild) replay() error {
 	}
 	if entry, log := r.entries.Entry(r.Index); entry != nil {
 		if r.Term = entry.Term; r.target == (Target{}) {
-			r.Uncommitted = len(log.Between(r.Index+1, log.Last()))
+			r.Uncommitted = int(log.Count(r.Index, log.Last()))
 		}
 	} else if r.buckets != nil {
 		r.Term = r.buckets.DB.State.Term

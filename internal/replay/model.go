@@ -13,7 +13,7 @@ import (
 // Step is a committed entry, ready to be predicted.
 type Step struct {
 	request.Request
-	Entry *wal.Entry
+	Entry wal.Entry
 	// Source reads this entry's values again: see history.Catalog.AddSource.
 	Source uint16
 }

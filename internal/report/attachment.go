@@ -77,12 +77,12 @@ func (b *Builder) lane(m *member.Member, comparison *Comparison) Lane {
 	if m.Log == nil {
 		return l
 	}
-	for _, run := range m.Log.Runs() {
-		l.Runs = append(l.Runs, [2]uint64{run[0].Index, run[len(run)-1].Index})
-		for i := range run {
-			if len(l.Terms) == 0 || run[i].Term != l.Terms[len(l.Terms)-1].Term {
-				l.Terms = append(l.Terms, Mark{run[i].Index, run[i].Term})
-			}
+	for _, run := range m.Log.Runs(m.Log.Trusted) {
+		l.Runs = append(l.Runs, [2]uint64{run.First, run.Last})
+	}
+	for _, stretch := range m.Log.Stretches {
+		if stretch.First <= m.Log.Trusted && (len(l.Terms) == 0 || stretch.Term != l.Terms[len(l.Terms)-1].Term) {
+			l.Terms = append(l.Terms, Mark{stretch.First, stretch.Term})
 		}
 	}
 	for _, event := range m.Events {

@@ -198,10 +198,8 @@ func (b *Builder) around() []AroundRow {
 	}
 	holder := holders[0]
 	var describer entryDescriber
-	entries := holder.Log.Between(max(b.First.Index, before+1)-before, min(b.First.Index+after, holder.Log.Trusted))
-	for i := range entries {
-		entry := &entries[i]
-		row := AroundRow{RaftIndex: entry.Index, Term: entry.Term, Request: describer.describe(b, holder, entry).Brief()}
+	for entry := range holder.Log.Between(max(b.First.Index, before+1)-before, min(b.First.Index+after, holder.Log.Trusted)) {
+		row := AroundRow{RaftIndex: entry.Index, Term: entry.Term, Request: describer.describe(b, holder, &entry).Brief()}
 		for _, m := range b.Members {
 			outcome := outcomeText(m, entry.Index)
 			if m.OwnLog() != nil {

@@ -46,10 +46,9 @@ func (b *Builder) events(filter TimelineFilter) []*TimelineRow {
 				rows.add(m, row)
 			}
 		}
-		entries := m.Log.Between(0, m.Log.Trusted)
-		for i := 1; i < len(entries); i++ {
-			if entries[i].Term != entries[i-1].Term && entries[i].Index == entries[i-1].Index+1 {
-				add(entries[i].Index, "leader-change", fmt.Sprintf("a leader was elected for term %d", entries[i].Term))
+		for all := m.Log.Stretches; len(all) > 1 && all[1].First <= m.Log.Trusted; all = all[1:] {
+			if all[1].Term != all[0].Term && all[1].First == all[0].Last+1 {
+				add(all[1].First, "leader-change", fmt.Sprintf("a leader was elected for term %d", all[1].Term))
 			}
 		}
 		for _, event := range m.Events {

@@ -261,11 +261,13 @@ func (t *timeline) earlierRequests() []*TimelineRow {
 		if known := &l.Best().Timeline; !known.IsEmpty() {
 			last = known.Start
 		}
-		entries := l.Log.Between(0, last)
-		for i := 0; i < len(entries) && t.Ctx.Err() == nil; i++ {
-			if entry := &entries[i]; entry.Kind >= wal.Put && t.touches(l.Member, entry, t.filter.Filter, &l.describer) {
-				request := l.describer.describe(t.Builder, l.Member, entry)
-				rows.add(l.Member, &TimelineRow{Kind: "request", RaftIndex: &entry.Index, Term: &entry.Term, ReceivedBy: request.ReceivedBy, Text: request.Text()})
+		for entry := range l.Log.Between(0, last) {
+			if t.Ctx.Err() != nil {
+				return nil
+			}
+			if entry.Kind >= wal.Put && t.touches(l.Member, &entry, t.filter.Filter, &l.describer) {
+				request := l.describer.describe(t.Builder, l.Member, &entry)
+				rows.add(l.Member, &TimelineRow{Kind: "request", RaftIndex: new(entry.Index), Term: new(entry.Term), ReceivedBy: request.ReceivedBy, Text: request.Text()})
 			}
 		}
 	}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/chain"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/request"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -107,25 +109,18 @@ func (b *Builder) eachLog(filter LogFilter, list func(m *member.Member, summary 
 func (b *Builder) Entries(filter LogFilter, emit func(*EntryRow) error) (*LogSummary, error) {
 	return b.eachLog(filter, func(m *member.Member, summary *LogSummary, shows func() bool) error {
 		var describer entryDescriber
-		effective := m.Log.Between(filter.FromIndex, cmp.Or(filter.ToIndex, math.MaxInt64))
-		replaced := slices.DeleteFunc(slices.Clone(m.Log.Overwritten), func(e wal.Entry) bool { return !filter.wantsIndex(e.Index) })
-		slices.SortStableFunc(replaced, func(x, y wal.Entry) int { return cmp.Compare(x.Index, y.Index) })
-		for len(effective)+len(replaced) > 0 && b.Ctx.Err() == nil {
-			from, status := &effective, "committed"
-			if len(effective) == 0 || len(replaced) > 0 && replaced[0].Index <= effective[0].Index {
-				from, status = &replaced, "overwritten"
-			} else if effective[0].Index > m.Log.Trusted {
-				status = "uncommitted"
+		for entry, status := range everyEntry(m.Log, filter) {
+			if b.Ctx.Err() != nil {
+				break
 			}
-			entry := &(*from)[0]
-			if *from = (*from)[1:]; !filter.wantsType(entry.Kind.String()) || !b.touches(m, entry, filter.Filter, &describer) {
+			if !filter.wantsType(entry.Kind.String()) || !b.touches(m, &entry, filter.Filter, &describer) {
 				continue
 			}
 			if summary.count(m, entry.Kind.String(), int64(entry.Size)); !shows() {
 				continue
 			}
 			row := &EntryRow{
-				Member: m.Name, RaftIndex: entry.Index, Term: entry.Term, Status: status, Request: describer.describe(b, m, entry),
+				Member: m.Name, RaftIndex: entry.Index, Term: entry.Term, Status: status, Request: describer.describe(b, m, &entry),
 				Outcome: "not applied", File: b.Policy.File(m.Segments[entry.Segment].Name), Offset: entry.Offset,
 			}
 			if status == "committed" {
@@ -137,6 +132,32 @@ func (b *Builder) Entries(filter LogFilter, emit func(*EntryRow) error) (*LogSum
 		}
 		return cmp.Or(b.Ctx.Err(), describer.cursor.Err)
 	})
+}
+
+// everyEntry yields the entries in the filter's range with their status, each after those that it replaced.
+func everyEntry(log *chain.Log, filter LogFilter) iter.Seq2[wal.Entry, string] {
+	return func(yield func(wal.Entry, string) bool) {
+		replaced := slices.DeleteFunc(slices.Clone(log.Overwritten), func(e wal.Entry) bool { return !filter.wantsIndex(e.Index) })
+		slices.SortStableFunc(replaced, func(x, y wal.Entry) int { return cmp.Compare(x.Index, y.Index) })
+		yieldReplaced := func(last uint64) bool {
+			for ; len(replaced) > 0 && replaced[0].Index <= last; replaced = replaced[1:] {
+				if !yield(replaced[0], "overwritten") {
+					return false
+				}
+			}
+			return true
+		}
+		for entry := range log.Between(filter.FromIndex, cmp.Or(filter.ToIndex, math.MaxUint64)) {
+			status := "committed"
+			if entry.Index > log.Trusted {
+				status = "uncommitted"
+			}
+			if !yieldReplaced(entry.Index) || !yield(entry, status) {
+				return
+			}
+		}
+		yieldReplaced(math.MaxUint64)
+	}
 }
 
 // touches reports whether an entry names the filter's keys and lease, or deleted such a key.

@@ -2,6 +2,7 @@ package request
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/wire"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -231,7 +232,8 @@ func (c *Compare) decode(body []byte) bool {
 	return s.OK()
 }
 
-// CanWrite reports whether an entry of the kind can make a revision.
-func CanWrite(kind wal.Kind) bool {
-	return kind == wal.Put || kind == wal.Delete || kind == wal.Txn || kind == wal.LeaseRevoke
-}
+// Writers are the kinds of entry that can make a revision.
+var Writers = []wal.Kind{wal.Put, wal.Txn, wal.Delete, wal.LeaseRevoke}
+
+// CanWrite reports whether kind is one of the Writers.
+func CanWrite(kind wal.Kind) bool { return slices.Contains(Writers, kind) }

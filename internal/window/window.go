@@ -44,6 +44,14 @@ func (r *Reader) Slice(offset, length int64) ([]byte, error) {
 	return r.held[from : from+length : from+length], nil
 }
 
+// Held returns the bytes from offset on that can be had without reading. They last until the next Slice.
+func (r *Reader) Held(offset int64) []byte {
+	if offset < r.start || offset > r.start+int64(len(r.held)) {
+		return nil
+	}
+	return r.held[offset-r.start:]
+}
+
 func (r *Reader) move(offset, length int64) error {
 	end := r.start + int64(len(r.held))
 	from := offset

@@ -1,0 +1,120 @@
+package wal
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"unique"
+)
+
+// Stretches end at multiples of this index, so that the logs of one cluster are cut alike.
+const stretchLength = 1024
+
+const fingerprintSize = len(Entry{}.Fingerprint)
+
+// Stretch is the consecutive entries First to Last, of one term and in one segment. It holds an
+// entry in 9 bytes, plus a fingerprint that is stored once however many logs have it.
+type Stretch struct {
+	First, Last, Term uint64
+	Segment           uint16 // position in Log.Segments
+
+	kindSet      uint32
+	kinds        []Kind
+	offset       int64
+	frames       []frameSpan
+	fingerprints unique.Handle[string]
+}
+
+type frameSpan struct{ offset, size uint32 } // offset counts from Stretch.offset
+
+// Kind returns the kind of the entry at an index from First to Last.
+func (s *Stretch) Kind(index uint64) Kind { return s.kinds[index-s.First] }
+
+// Entry returns the entry at an index from First to Last.
+func (s *Stretch) Entry(index uint64) Entry {
+	at := int(index - s.First)
+	entry := Entry{
+		Index: index, Term: s.Term, Segment: s.Segment, Kind: s.kinds[at],
+		Offset: s.offset + int64(s.frames[at].offset), Size: s.frames[at].size,
+	}
+	copy(entry.Fingerprint[:], s.fingerprints.Value()[at*fingerprintSize:(at+1)*fingerprintSize])
+	return entry
+}
+
+// Same reports whether both have the same bounds, term and payloads. It takes constant time.
+func (s *Stretch) Same(other *Stretch) bool {
+	return s.First == other.First && s.Last == other.Last && s.Term == other.Term && s.fingerprints == other.fingerprints
+}
+
+// kindSetOf is a bit for each kind, or all bits for none. Unknown numbers share bits, harmlessly.
+func kindSetOf(kinds []Kind) uint32 {
+	set := uint32(0)
+	for _, kind := range kinds {
+		set |= 1 << (kind % 32)
+	}
+	if set == 0 {
+		return math.MaxUint32
+	}
+	return set
+}
+
+// packer turns entries, given in index order, into stretches.
+type packer struct {
+	done         []Stretch
+	open         Stretch // its lists are reused
+	fingerprints []byte
+}
+
+func (p *packer) add(entry *Entry) {
+	open := &p.open
+	if entry.Index%stretchLength == 0 || entry.Index != open.Last+1 || entry.Term != open.Term || entry.Segment != open.Segment ||
+		uint64(entry.Offset-open.offset) > math.MaxUint32 || len(open.kinds) == 0 {
+		p.flush()
+		open.First, open.Term, open.Segment, open.offset = entry.Index, entry.Term, entry.Segment, entry.Offset
+	}
+	open.Last, open.kinds = entry.Index, append(open.kinds, entry.Kind)
+	open.frames = append(open.frames, frameSpan{uint32(entry.Offset - open.offset), entry.Size})
+	p.fingerprints = append(p.fingerprints, entry.Fingerprint[:]...)
+}
+
+// flush closes the open stretch and returns all.
+func (p *packer) flush() []Stretch {
+	if closed := p.open; len(closed.kinds) > 0 {
+		closed.kindSet, closed.kinds, closed.frames = kindSetOf(closed.kinds), slices.Clone(closed.kinds), slices.Clone(closed.frames)
+		closed.fingerprints = unique.Make(string(p.fingerprints))
+		p.done = append(p.done, closed)
+		p.open.kinds, p.open.frames, p.fingerprints = p.open.kinds[:0], p.open.frames[:0], p.fingerprints[:0]
+	}
+	return p.done
+}
+
+// last returns the stretch that ends the log, or nil.
+func (p *packer) last() *Stretch {
+	switch {
+	case len(p.open.kinds) > 0:
+		return &p.open
+	case len(p.done) > 0:
+		return &p.done[len(p.done)-1]
+	}
+	return nil
+}
+
+// dropFrom removes the entries from an index on, and returns them.
+func (p *packer) dropFrom(index uint64) []Entry {
+	log := Log{Stretches: p.flush()}
+	dropped := slices.Collect(log.Between(index, math.MaxUint64))
+	if p.done = p.done[:log.search(index)]; len(p.done) < len(log.Stretches) && log.Stretches[len(p.done)].First < index {
+		p.done = log.Stretches[:len(p.done)+1]
+		p.done[len(p.done)-1].Last = index - 1
+	}
+	return dropped
+}
+
+// Pack is the inverse of [Log.Between]: it takes entries in index order.
+func Pack(entries iter.Seq[Entry]) []Stretch {
+	var p packer
+	for entry := range entries {
+		p.add(&entry)
+	}
+	return p.flush()
+}

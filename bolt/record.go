@@ -27,56 +27,19 @@ type Record struct {
 	ValueOffset    int64 // where Value lies in the file
 }
 
-// Scan is what a pass over the key bucket found besides records.
-type Scan struct {
-	Damage []Damage
-	Bytes  int64 // size of the pages that the bucket occupies
-}
-
-// Records visits the stored history in revision order.
-func (db *DB) Records(ctx context.Context, visit func(*Record) error) (Scan, error) {
-	var scan Scan
-	bucket, ok := db.bucket("key")
-	if !ok {
-		scan.Damage = []Damage{{Kind: BadPage, Bucket: "key", Reason: "the key bucket cannot be found", FirstLost: 1, LastLost: Unbounded}}
-		return scan, nil
-	}
-	walker := db.file.NewWalker()
-	walker.OnFault = func(fault page.Fault) {
-		damage := db.pageDamage(fault, "key")
-		damage.FirstLost, damage.LastLost = lostRevisions(fault)
-		scan.Damage = append(scan.Damage, damage)
-	}
-	var record Record
-	walker.Visit = func(item page.Item) error {
-		previous := record.Revision
-		if err := record.decode(item); err != nil {
-			scan.Damage = append(scan.Damage, recordDamage(item, previous, err))
-			record.Revision = previous
-			return nil
-		}
-		// Without a readable revision, a bad row could be anything up to the next good one.
-		if last := len(scan.Damage) - 1; last >= 0 && scan.Damage[last].LastLost == Unbounded {
-			scan.Damage[last].LastLost = record.Revision
-		}
-		return visit(&record)
-	}
-	err := walker.Bucket(ctx, bucket)
-	scan.Bytes = int64(walker.Pages) * db.file.PageSize
-	return scan, err
-}
-
 // Salvage visits every record in any leaf of the file, reachable or not, in file order and with
 // repeats. Freed pages keep compacted records and writes that were never committed, so these
 // records can explain a finding but prove nothing.
 func (db *DB) Salvage(ctx context.Context, visit func(*Record) error) error {
 	walker := db.file.NewWalker()
 	var record Record
-	walker.Visit = func(item page.Item) error {
-		if record.decode(item) != nil {
-			return nil
+	walker.VisitLeaf = func(leaf *page.Node) (err error) {
+		for i := 0; i < leaf.Len() && err == nil; i++ {
+			if record.decode(leaf, i) == nil {
+				err = visit(&record)
+			}
 		}
-		return visit(&record)
+		return err
 	}
 	return walker.EveryLeaf(ctx)
 }
@@ -86,38 +49,27 @@ var (
 	errContent  = errors.New("cannot be decoded")
 )
 
-func (r *Record) decode(item page.Item) error {
-	*r = Record{Tombstone: len(item.Key) == revisionSize+1}
+func (r *Record) decode(leaf *page.Node, i int) error {
+	key, stored := leaf.Key(i), leaf.Value(i)
 	var ok bool
-	if r.Revision, r.Sub, ok = parseRevision(item.Key); !ok || item.IsBucket || r.Tombstone && item.Key[revisionSize] != 't' {
+	r.Revision, r.Sub, ok = parseRevision(key)
+	if r.Tombstone = len(key) > revisionSize; !ok || leaf.IsBucket(i) || r.Tombstone && key[revisionSize] != 't' {
 		return errRevision
 	}
-	modified := int64(0)
-	s := wire.Scan(item.Value)
-	for previous := 0; s.Next(); previous = s.Field {
-		s.Require(s.Field > previous)
-		switch s.Field {
-		case 1:
-			r.Key = s.Data()
-		case 2:
-			r.CreateRevision = s.Signed()
-		case 3:
-			modified = s.Signed()
-		case 4:
-			r.Version = s.Signed()
-		case 5:
-			r.Value = s.Data()
-			r.ValueOffset = item.Offset + int64(cap(item.Value)-cap(r.Value))
-		case 6:
-			r.Lease = s.Signed()
-		default:
-			s.Reject()
-		}
+	name, rest := wire.TakeBytes(stored, 1)
+	created, rest := wire.TakeNumber(rest, 2)
+	modified, rest := wire.TakeNumber(rest, 3)
+	version, rest := wire.TakeNumber(rest, 4)
+	value, rest := wire.TakeBytes(rest, 5)
+	if r.ValueOffset = 0; len(value) > 0 {
+		r.ValueOffset = leaf.End(i) - int64(len(rest)+len(value))
 	}
+	lease, rest := wire.TakeNumber(rest, 6)
+	r.Key, r.Value, r.CreateRevision, r.Version, r.Lease = name, value, int64(created), int64(version), int64(lease)
 	switch {
-	case !s.OK() || len(r.Key) == 0 && len(item.Value) > 0:
+	case len(rest) > 0 || len(name) == 0 && len(stored) > 0:
 		return errContent
-	case !r.Tombstone && len(item.Value) > 0 && modified != r.Revision:
+	case !r.Tombstone && len(stored) > 0 && int64(modified) != r.Revision:
 		return errRevision
 	}
 	return nil

@@ -23,6 +23,8 @@ type Input struct {
 	Seed *Seed
 	// SkipCompacted leaves out the check of compacted keys, which adds nothing to the timeline.
 	SkipCompacted bool
+	// Ledger, if set, must not have been used before.
+	Ledger *Ledger
 }
 
 type checker struct {
@@ -30,7 +32,7 @@ type checker struct {
 	ctx    context.Context
 	model  replay.Model
 	cursor chain.Cursor
-	moment history.Moment
+	view   *history.View
 	end    uint64 // the last entry that the db claims and the chain holds
 	// anchored is set if the db's head must be the revision after end.
 	anchored bool
@@ -47,6 +49,8 @@ func Check(ctx context.Context, in Input) (*Result, error) {
 
 func newChecker(ctx context.Context, in Input) *checker {
 	c := &checker{Input: in, ctx: ctx, model: replay.Model{Catalog: in.DB.Catalog, Member: in.Member}, top: in.DB.Head}
+	c.view, c.Ledger = history.NewView(history.Moment{History: in.DB}), cmp.Or(in.Ledger, &Ledger{})
+	c.Ledger.open(in.Chain.First, in.Chain.Last)
 	c.end = min(in.State.ConsistentIndex, in.Chain.Last)
 	if len(in.DB.Lost) > 0 {
 		c.top = in.DB.Lost[0].First - 1
@@ -99,14 +103,11 @@ func (c *checker) predictAt(index uint64, revision int64, side *replay.Side) *re
 }
 
 // at returns the db at a revision. The view lasts until the next call.
-func (c *checker) at(revision int64) history.View {
-	c.moment = history.Moment{History: c.DB, At: revision}
-	return &c.moment
-}
+func (c *checker) at(revision int64) *history.View { return c.view.MoveTo(revision) }
 
 // yields reports whether the entry at index, if not refused, writes exactly the db's revision.
 func (c *checker) yields(index uint64, revision int64, side *replay.Side) bool {
-	return request.CanWrite(c.kind(index)) && c.DB.Holds(c.predictAt(index, revision-1, side).Writes)
+	return c.Ledger.yields(index, revision) || request.CanWrite(c.kind(index)) && c.isNextRevision(index, c.predictAt(index, revision-1, side))
 }
 
 // describe fills in what the fault's entry asks for. key is a key that it writes, if known.

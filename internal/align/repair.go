@@ -58,7 +58,7 @@ func (w *walker) fit(index uint64, revision int64) int {
 		if !request.CanWrite(w.kind(index)) {
 			continue
 		}
-		if effect := w.predictAt(index, revision, w.side); w.DB.Holds(effect.Writes) {
+		if effect := w.predictAt(index, revision, w.side); w.view.IsFollowedBy(effect.Writes) {
 			revision, count = revision+1, count+1
 		} else if effect.MustWrite() {
 			return count

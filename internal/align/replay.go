@@ -98,7 +98,7 @@ func (r *replayer) apply(index uint64) replay.Outcome {
 		r.Unknown = index
 		return replay.NotKnown
 	}
-	effect := r.model.Predict(step, r.draft, r.Side)
+	effect := r.model.Predict(step, r.draft.View, r.Side)
 	if t.kind == Skipped && index == t.index && t.authDrift == 0 ||
 		t.noExpiry && index >= t.index && step.Kind == wal.LeaseRevoke && step.User == "" && len(effect.Writes) > 0 {
 		return replay.Skipped

@@ -8,6 +8,7 @@
 package align
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
@@ -25,6 +26,23 @@ type Timeline struct {
 
 func startTimeline(index uint64, revision int64) Timeline {
 	return Timeline{Start: index, Revisions: []int64{revision}, Outcomes: []replay.Outcome{replay.NotKnown}}
+}
+
+// reserve makes room up to an index, and back to the seed if there is one.
+func (t *Timeline) reserve(last uint64, seed *Seed) {
+	first := t.Start
+	if seed != nil {
+		first = min(first, seed.Index)
+	}
+	count := int(max(last, first) - first)
+	t.Revisions, t.Outcomes = slices.Grow(t.Revisions, count), slices.Grow(t.Outcomes, count)
+}
+
+// prepend puts in front a timeline that ends where t starts.
+func (t *Timeline) prepend(earlier Timeline) {
+	last := len(earlier.Revisions) - 1
+	t.Start, t.Outcomes[0] = earlier.Start, earlier.Outcomes[last]
+	t.Revisions, t.Outcomes = slices.Insert(t.Revisions, 0, earlier.Revisions[:last]...), slices.Insert(t.Outcomes, 0, earlier.Outcomes[:last]...)
 }
 
 func (t *Timeline) add(revision int64, outcome replay.Outcome) {

@@ -1,7 +1,6 @@
 package align
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -12,7 +11,7 @@ import (
 
 // attempt is one replay, held against the db.
 type attempt struct {
-	*Replayed
+	Replayed
 	twist   twist
 	overlap history.Overlap
 }
@@ -41,9 +40,9 @@ func (c *checker) checkFromSeed() (result *Result, located bool) {
 	if len(c.DB.Lost) > 0 {
 		s.goal.Revision = 0
 	}
-	plain := s.attempt(twist{})
+	plain := s.judge(s.plainReplay(), twist{})
 	if plain.Unknown != 0 {
-		return &Result{Limits: []string{fmt.Sprintf("entry %d is a request that this release of the tool does not know", plain.Unknown)}}, false
+		return &Result{Limits: []string{unknownRequest(plain.Unknown)}}, false
 	}
 	base, exhausted := s.settleDoubts(plain)
 	if base.overlap.Differs == 0 {
@@ -70,13 +69,15 @@ func (c *checker) checkFromSeed() (result *Result, located bool) {
 	return result, true
 }
 
-func (s *search) attempt(t twist) *attempt {
-	a := &attempt{Replayed: s.replay(s.goal, t), twist: t}
+func (s *search) attempt(t twist) *attempt { return s.judge(s.replay(s.goal, t), t) }
+
+func (s *search) judge(replayed *Replayed, t twist) *attempt {
+	a := &attempt{Replayed: *replayed, twist: t}
 	s.budget -= int64(len(a.Timeline.Revisions) + s.DB.Len()/16)
 	reached, expected := a.History.Head, s.DB.Compacted
 	whole := a.Timeline.End() == s.State.ConsistentIndex
 	if whole {
-		a.History.Head = max(reached, expected)
+		a.History = a.History.WithHead(expected)
 	}
 	a.overlap = history.Compare(a.History, s.DB)
 	if s.goal.Revision == 0 && !s.DB.LostIn(s.DB.Head+1, s.DB.Head+1) {
@@ -238,10 +239,7 @@ func (s *search) walkOn(a *attempt) *Result {
 		result.Sound = s.Seed
 	}
 	if !result.Timeline.IsEmpty() {
-		later := result.Timeline
-		result.Timeline = a.Timeline
-		result.Timeline.Revisions = append(a.Timeline.Revisions[:len(a.Timeline.Revisions)-1], later.Revisions...)
-		result.Timeline.Outcomes = append(a.Timeline.Outcomes, later.Outcomes[1:]...)
+		result.Timeline.prepend(a.Timeline)
 	}
 	result.Origin, result.Matched = s.Seed, result.Matched+int64(a.overlap.Equal)
 	result.Variants |= a.Doubts &^ replay.Retry &^ replay.UnknownState

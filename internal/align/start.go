@@ -70,7 +70,12 @@ func (w *window) deriveSide() {
 }
 
 func changesSide(kind wal.Kind) bool {
-	return slices.Contains([]wal.Kind{wal.LeaseGrant, wal.LeaseRevoke, wal.Alarm, wal.Compaction, wal.AuthChange, wal.V2, wal.Cluster}, kind)
+	switch kind {
+	case wal.LeaseGrant, wal.LeaseRevoke, wal.Alarm, wal.Compaction, wal.AuthChange, wal.V2, wal.Cluster:
+		return true
+	default:
+		return false
+	}
 }
 
 // traceBack gives each revision, from the head down, to the last entry that yields it. On a
@@ -138,7 +143,7 @@ func (w *window) walkFrom(index uint64, revision int64) *Result {
 			continue
 		}
 		step := w.step(before)
-		refused := replay.Refusal(step, w.model.Predict(step, &keys, side))
+		refused := replay.Refusal(step, w.model.Predict(step, w.at(revision), side))
 		// These depend on keys and revisions that compaction has erased.
 		if step.Kind == wal.Compaction || step.Kind == wal.LeaseRevoke && (side.Auth == nil || side.Auth.Enabled) {
 			refused = replay.Maybe

@@ -62,7 +62,7 @@ func (c *checker) walk(from *Seed, authKnownAfter uint64) *Result {
 
 func (w *walker) run() {
 	index := w.Timeline.Start + 1
-	w.Timeline.Revisions = slices.Grow(w.Timeline.Revisions, int(max(w.end, w.Timeline.Start)-w.Timeline.Start))
+	w.Timeline.reserve(w.end, w.Seed)
 	for ; index <= w.end && !w.gaveUp && !w.interrupted(index); index++ {
 		if w.revision >= w.top && w.top < w.DB.Head || !w.advance(index) {
 			break
@@ -72,7 +72,7 @@ func (w *walker) run() {
 		}
 	}
 	if w.unknown != 0 {
-		w.Limits = append(w.Limits, fmt.Sprintf("entry %d is a request that this release of the tool does not know", w.unknown))
+		w.Limits = append(w.Limits, unknownRequest(w.unknown))
 	}
 	if index > w.end {
 		if w.anchored && w.revision < w.DB.Head && w.unknown == 0 {
@@ -89,8 +89,15 @@ func (w *walker) run() {
 	w.Unrelated = w.unexplained >= 3 && w.Matched*4 < w.unexplained
 }
 
+func unknownRequest(index uint64) string {
+	return fmt.Sprintf("entry %d is a request that this release of the tool does not know", index)
+}
+
 // advance handles one entry. It returns false if the walk cannot go on.
 func (w *walker) advance(index uint64) bool {
+	if w.followLedger(index) {
+		return true
+	}
 	step := w.step(index)
 	if step.Kind == wal.Unknown {
 		if w.unknown == 0 {
@@ -100,7 +107,7 @@ func (w *walker) advance(index uint64) bool {
 		return true
 	}
 	effect := w.model.Predict(step, w.at(w.revision), w.side)
-	holds := w.DB.Holds(effect.Writes) && !slices.Contains(w.banned, index)
+	holds := w.isNextRevision(index, effect) && !slices.Contains(w.banned, index)
 	switch {
 	case holds && effect.Refusal == replay.NotKnown:
 		if effect.Doubts != 0 {

@@ -52,8 +52,10 @@ func Load(ctx context.Context, set *evidence.Set, options Options) (*Case, error
 	if err != nil {
 		return nil, err
 	}
+	turns := member.Turns(len(set.Members))
 	err = inParallel(ctx, len(set.Members), func(ctx context.Context, i int) (err error) {
-		c.Members[i], err = c.load(ctx, set.Members[i], header, options)
+		defer turns[i].End()
+		c.Members[i], err = c.load(ctx, set.Members[i], turns[i], header, options)
 		return err
 	})
 	if err != nil {
@@ -65,7 +67,7 @@ func Load(ctx context.Context, set *evidence.Set, options Options) (*Case, error
 	return c, nil
 }
 
-func (c *Case) load(ctx context.Context, files *evidence.Member, header *digest.Header, options Options) (*member.Member, error) {
+func (c *Case) load(ctx context.Context, files *evidence.Member, turn *member.Turn, header *digest.Header, options Options) (*member.Member, error) {
 	if files.Digest != nil {
 		m, err := digest.Read(ctx, files.Digest, files.Digest.Size, c.Catalog)
 		if err != nil {
@@ -75,11 +77,11 @@ func (c *Case) load(ctx context.Context, files *evidence.Member, header *digest.
 	}
 	catalog := c.Catalog
 	if header != nil {
-		catalog = history.NewCatalog()
+		catalog, turn = history.NewCatalog(), member.Alone()
 	}
-	m, err := member.Load(ctx, files, catalog, options.Options)
+	m, err := member.Load(ctx, files, catalog, turn, options.Options)
 	if err == nil && !options.SkipCheck {
-		err = m.CheckOwnLog(ctx)
+		err = m.CheckOwnLog(ctx, turn)
 	}
 	if err == nil && options.AskEtcd {
 		err = m.AskEtcdDecoder(ctx)

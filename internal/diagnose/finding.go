@@ -171,9 +171,5 @@ func (d *diagnosis) entryWitness(m *member.Member, index uint64) []Witness {
 
 // recordWitness points at a revision in the member's db, or at the db if revision is 0.
 func (d *diagnosis) recordWitness(m *member.Member, revision int64) Witness {
-	witness := Witness{Member: m.Name, File: new(d.policy.File(m.DB.File)), Revision: prose.Known(revision)}
-	if records := m.DB.History.Revision(revision); len(records) > 0 {
-		witness.Offset = prose.Known(records[0].Offset)
-	}
-	return witness
+	return Witness{Member: m.Name, File: new(d.policy.File(m.DB.File)), Revision: prose.Known(revision), Offset: prose.Known(m.DB.OffsetOf(revision))}
 }

@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"sort"
 	"sync"
 
 	"github.com/zeebo/xxh3"
@@ -32,15 +31,35 @@ const arenaBlock = 1 << 20
 
 type keyPlace struct{ block, start, end uint32 }
 
+// keyTable holds the bytes of keys. It only grows and never moves anything, so a copy can be read
+// without a lock for the keys that it was made with.
+type keyTable struct {
+	blocks [][]byte
+	used   int // of the last block
+	places chunked[keyPlace]
+}
+
+func (t *keyTable) key(id KeyID) []byte {
+	place := t.places.at(int(id))
+	return t.blocks[place.block][place.start:place.end:place.end]
+}
+
+func (t *keyTable) add(key []byte) {
+	if len(t.blocks) == 0 || t.used+len(key) > len(t.blocks[len(t.blocks)-1]) {
+		t.blocks, t.used = append(t.blocks, make([]byte, max(arenaBlock, len(key)))), 0
+	}
+	last, start := len(t.blocks)-1, t.used
+	t.used += copy(t.blocks[last][start:], key)
+	*t.places.add() = keyPlace{uint32(last), uint32(start), uint32(t.used)}
+}
+
 // Catalog interns keys and knows where values come from. It is safe for concurrent use.
 // Keys lie in large blocks and the table is open-addressed, because a Go map of millions of
 // strings costs several times the memory and keeps the collector busy.
 type Catalog struct {
-	mu      sync.RWMutex
-	blocks  [][]byte
-	places  chunked[keyPlace]
+	mu sync.RWMutex
+	keyTable
 	slots   []uint64 // high half of the hash, then KeyID+1; 0 if free
-	sorted  []KeyID  // the first len(sorted) keys, in byte order
 	sources []Source
 }
 
@@ -83,16 +102,17 @@ func (c *Catalog) Key(id KeyID) []byte {
 	return c.key(id)
 }
 
-func (c *Catalog) key(id KeyID) []byte {
-	place := c.places.at(int(id))
-	return c.blocks[place.block][place.start:place.end:place.end]
+func (c *Catalog) snapshot() keyTable {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.keyTable
 }
 
 // Find returns the ID of a key that has been interned.
 func (c *Catalog) Find(key []byte) (KeyID, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	slot := c.slots[c.slotOf(key, xxh3.Hash(key)>>32)]
+	slot := c.slots[c.slotOf(key, hashOf(key))]
 	return KeyID(slot) - 1, slot != 0
 }
 
@@ -103,46 +123,54 @@ func (c *Catalog) Intern(key []byte) KeyID {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.intern(key)
+	return c.intern(key, hashOf(key))
 }
 
-// internAll sets the Key of each record. Members hold mostly the same keys in the same order, so
-// trying the next ID first spares most of the table's cache misses.
-func (c *Catalog) internAll(records []Record, keys []byte, ends []int) {
+func hashOf(key []byte) uint64 { return xxh3.Hash(key) >> 32 }
+
+// internAll interns the keys that lie end to end in keys, and stores their IDs in ids.
+func (c *Catalog) internAll(keys []byte, ends []int, ids *[batchSize]KeyID) {
+	var hashes, firstSlots [batchSize]uint64
+	start := 0
+	for i, end := range ends {
+		hashes[i], start = hashOf(keys[start:end]), end
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	start, guess := 0, KeyID(0)
-	for i, end := range ends {
-		if key := keys[start:end]; int(guess) >= c.places.len || !bytes.Equal(c.key(guess), key) {
-			guess = c.intern(key)
-		}
-		records[i].Key = guess
-		start, guess = end, guess+1
+	// A large table misses the cache on every key. In a loop of their own, the misses overlap.
+	for i := range ends {
+		firstSlots[i] = c.slots[hashes[i]&uint64(len(c.slots)-1)]
 	}
+	start = 0
+	for i, end := range ends {
+		if key, slot := keys[start:end], firstSlots[i]; c.slotHolds(slot, key, hashes[i]) {
+			ids[i] = KeyID(slot) - 1
+		} else {
+			ids[i] = c.intern(key, hashes[i])
+		}
+		start = end
+	}
+}
+
+func (c *Catalog) slotHolds(slot uint64, key []byte, hash uint64) bool {
+	return slot>>32 == hash && slot != 0 && bytes.Equal(c.key(KeyID(slot)-1), key)
 }
 
 func (c *Catalog) slotOf(key []byte, hash uint64) uint64 {
 	mask := uint64(len(c.slots) - 1)
 	for at := hash & mask; ; at = (at + 1) & mask {
-		if slot := c.slots[at]; slot == 0 || slot>>32 == hash && bytes.Equal(c.key(KeyID(slot)-1), key) {
+		if slot := c.slots[at]; slot == 0 || slot>>32 == hash && c.slotHolds(slot, key, hash) {
 			return at
 		}
 	}
 }
 
-func (c *Catalog) intern(key []byte) KeyID {
-	hash := xxh3.Hash(key) >> 32
+func (c *Catalog) intern(key []byte, hash uint64) KeyID {
 	at := c.slotOf(key, hash)
 	if slot := c.slots[at]; slot != 0 {
 		return KeyID(slot) - 1
 	}
-	last := len(c.blocks) - 1
-	if last < 0 || len(c.blocks[last])+len(key) > cap(c.blocks[last]) {
-		c.blocks, last = append(c.blocks, make([]byte, 0, max(arenaBlock, len(key)))), last+1
-	}
-	start := len(c.blocks[last])
-	c.blocks[last] = append(c.blocks[last], key...)
-	c.places.add(keyPlace{uint32(last), uint32(start), uint32(start + len(key))})
+	c.add(key)
 	c.slots[at] = hash<<32 | uint64(c.places.len)
 	if c.places.len*4 > len(c.slots)*3 {
 		c.grow()
@@ -192,8 +220,8 @@ func (c *Catalog) Lowest(keys []KeyID, count int) []KeyID {
 
 func (c *Catalog) compare(a, b KeyID) int { return bytes.Compare(c.key(a), c.key(b)) }
 
-// InSpan returns, in byte order, every key of any history that lies in span.
-// Keys are sorted only on demand: Kubernetes never writes to a range.
+// InSpan returns, in byte order, every key of any history that lies in span. A range takes a pass
+// over all keys: a View is for asking often.
 func (c *Catalog) InSpan(span request.Span) []KeyID {
 	if len(span.End) == 0 {
 		if id, ok := c.Find(span.Key); ok {
@@ -201,36 +229,13 @@ func (c *Catalog) InSpan(span request.Span) []KeyID {
 		}
 		return nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	const tolerableTail = 2048
-	if c.places.len-len(c.sorted) > tolerableTail {
-		c.mergeTail()
-	}
-	from := sort.Search(len(c.sorted), func(i int) bool { return bytes.Compare(c.key(c.sorted[i]), span.Key) >= 0 })
-	count := sort.Search(len(c.sorted)-from, func(i int) bool { return !span.Contains(c.key(c.sorted[from+i])) })
-	found := slices.Clone(c.sorted[from : from+count])
-	for id := KeyID(len(c.sorted)); int(id) < c.places.len; id++ {
-		if span.Contains(c.key(id)) {
+	var found []KeyID
+	table := c.snapshot()
+	for id := range KeyID(table.places.len) {
+		if span.Contains(table.key(id)) {
 			found = append(found, id)
 		}
 	}
-	if len(found) > count {
-		slices.SortFunc(found, c.compare)
-	}
+	c.Sort(found)
 	return found
-}
-
-func (c *Catalog) mergeTail() {
-	var tail []KeyID
-	for id := len(c.sorted); id < c.places.len; id++ {
-		tail = append(tail, KeyID(id))
-	}
-	slices.SortFunc(tail, c.compare)
-	merged, rest := make([]KeyID, 0, c.places.len), c.sorted
-	for _, id := range tail {
-		at, _ := slices.BinarySearchFunc(rest, id, c.compare)
-		merged, rest = append(append(merged, rest[:at]...), id), rest[at:]
-	}
-	c.sorted = append(merged, rest...)
 }

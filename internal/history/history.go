@@ -47,37 +47,74 @@ type Bounds struct {
 
 // LostIn reports whether any revision from first to last is unreadable.
 func (b *Bounds) LostIn(first, last int64) bool {
+	return len(b.Lost) > 0 && b.searchLost(first, last)
+}
+
+func (b *Bounds) searchLost(first, last int64) bool {
 	at := sort.Search(len(b.Lost), func(i int) bool { return b.Lost[i].Last >= first })
 	return first <= last && at < len(b.Lost) && b.Lost[at].First <= last
 }
 
 // History is an immutable list of records in revision order. It is safe for concurrent use.
+//
+// Histories with a common start can hold it once. A record's Source may therefore be the file of
+// another member that has the same bytes.
 type History struct {
 	Bounds
 	Catalog *Catalog
+	keys    keyTable // holds the key of every record
 	records chunked[Record]
 
-	latest   []int32 // by key: 1 + the position of its last record
-	previous []int32 // by position: 1 + the position of the key's record before it
-	next     []int32 // by position: the position of the key's record after it, or 0
+	previous  chunked[int32] // by position: 1 + the position of the key's record before it
+	latest    []int32        // by key: 1 + the position of its last record
+	live      int            // keys whose last record is a put
+	hasLeases bool           // false if no record has one
+	*lookups
+}
+
+// lookups are built when they are first needed.
+type lookups struct {
+	nextOnce, leaseOnce sync.Once
+	next                []int32 // by position: the position of the key's record after it, or 0
+	byLease             map[int64][]int32
 
 	mu      sync.Mutex
 	longRun map[KeyID][]int32 // positions of keys that are too often rewritten to walk
-	byLease map[int64][]int32
 }
 
-func (h *History) index() *History {
-	h.latest = make([]int32, h.Catalog.Len())
-	h.previous, h.next = make([]int32, h.Len()), make([]int32, h.Len())
-	for i := range int32(h.Len()) {
-		latest := &h.latest[h.At(int(i)).Key]
-		if h.previous[i] = *latest; *latest != 0 {
-			h.next[*latest-1] = i
-		}
-		*latest = i + 1
-	}
-	return h
+// WithHead returns the same history, known to reach a later revision.
+func (h *History) WithHead(head int64) *History {
+	later := *h
+	later.Head = max(h.Head, head)
+	return &later
 }
+
+// Shared is the number of leading records that both hold as one. More may be equal.
+func (h *History) Shared(other *History) int { return h.records.shared(&other.records) }
+
+// HasLeases is false if no record has a lease.
+func (h *History) HasLeases() bool { return h.hasLeases }
+
+// before returns the key's record before the one at a position, or nil.
+func (h *History) before(position int) *Record {
+	if at := *h.previous.at(position); at != 0 {
+		return h.At(int(at - 1))
+	}
+	return nil
+}
+
+// liveChange is what the record at a position does to the number of keys.
+func (h *History) liveChange(position int) int {
+	switch wasLive, isLive := isPut(h.before(position)), isPut(h.At(position)); {
+	case isLive && !wasLive:
+		return 1
+	case wasLive && !isLive:
+		return -1
+	}
+	return 0
+}
+
+func isPut(record *Record) bool { return record != nil && !record.Tombstone }
 
 // Len is the number of records.
 func (h *History) Len() int { return h.records.len }
@@ -108,28 +145,26 @@ func (h *History) Revision(revision int64) []*Record {
 	return slices.Collect(h.Between(revision, revision))
 }
 
-// Holds reports whether writes are exactly the records of their revision.
-func (h *History) Holds(writes []Record) bool {
-	if len(writes) == 0 {
-		return false
-	}
-	from := h.Search(writes[0].Revision)
-	to := from + len(writes)
-	if to > h.Len() || to < h.Len() && h.At(to).Revision == writes[0].Revision {
-		return false
-	}
-	for i := range writes {
-		if !writes[i].Same(h.At(from + i)) {
-			return false
-		}
-	}
-	return true
-}
-
 // IsLive reports whether the record at a position is its key's value at a revision.
 func (h *History) IsLive(position int, revision int64) bool {
-	record, next := h.At(position), h.next[position]
-	return !record.Tombstone && record.Revision <= revision && (next == 0 || h.At(int(next)).Revision > revision)
+	record := h.At(position)
+	switch last := int(h.latest[record.Key]) - 1; {
+	case record.Tombstone || record.Revision > revision:
+		return false
+	case last == position || revision >= h.Head:
+		return last == position
+	}
+	h.nextOnce.Do(h.findNext)
+	return h.At(int(h.next[position])).Revision > revision
+}
+
+func (h *History) findNext() {
+	h.next = make([]int32, h.Len())
+	for i := range h.Len() {
+		if at := *h.previous.at(i); at != 0 {
+			h.next[at-1] = int32(i)
+		}
+	}
 }
 
 // Live yields the value of every key at a revision, in revision order.
@@ -145,11 +180,17 @@ func (h *History) Live(revision int64) iter.Seq[*Record] {
 
 // CountLive is the number of keys at a revision.
 func (h *History) CountLive(revision int64) int {
-	count := 0
-	for range h.Live(revision) {
-		count++
+	count, end := 0, h.Search(revision+1)
+	if end < h.Len()/2 {
+		for i := range end {
+			count += h.liveChange(i)
+		}
+		return count
 	}
-	return count
+	for i := end; i < h.Len(); i++ {
+		count += h.liveChange(i)
+	}
+	return h.live - count
 }
 
 // Last returns the key's newest record at or before a revision, a deletion included, or nil.
@@ -158,7 +199,7 @@ func (h *History) Last(key KeyID, revision int64) *Record {
 		return nil
 	}
 	const longestWalk = 16
-	for at, steps := h.latest[key], 0; at != 0; at, steps = h.previous[at-1], steps+1 {
+	for at, steps := h.latest[key], 0; at != 0; at, steps = *h.previous.at(int(at - 1)), steps+1 {
 		if record := h.At(int(at - 1)); record.Revision <= revision {
 			return record
 		}
@@ -178,7 +219,7 @@ func (h *History) runOf(key KeyID) []int32 {
 	defer h.mu.Unlock()
 	run, known := h.longRun[key]
 	if !known {
-		for at := h.latest[key]; at != 0; at = h.previous[at-1] {
+		for at := h.latest[key]; at != 0; at = *h.previous.at(int(at - 1)) {
 			run = append(run, at-1)
 		}
 		slices.Reverse(run)
@@ -192,7 +233,7 @@ func (h *History) runOf(key KeyID) []int32 {
 
 // Get returns the key's value at a revision, or nil if it has none.
 func (h *History) Get(key KeyID, revision int64) *Record {
-	if record := h.Last(key, revision); record != nil && !record.Tombstone {
+	if record := h.Last(key, revision); isPut(record) {
 		return record
 	}
 	return nil
@@ -209,67 +250,19 @@ func (h *History) IsCertain(key KeyID, revision int64) bool {
 
 // Leased returns the keys attached to a lease at a revision, in no order.
 func (h *History) Leased(lease, revision int64) []KeyID {
-	h.mu.Lock()
-	if h.byLease == nil {
+	h.leaseOnce.Do(func() {
 		h.byLease = map[int64][]int32{}
 		for i := range h.Len() {
 			if id := h.At(i).Lease; id != 0 {
 				h.byLease[id] = append(h.byLease[id], int32(i))
 			}
 		}
-	}
-	positions := h.byLease[lease]
-	h.mu.Unlock()
+	})
 	var keys []KeyID
-	for _, position := range positions {
+	for _, position := range h.byLease[lease] {
 		if h.IsLive(int(position), revision) {
 			keys = append(keys, h.At(int(position)).Key)
 		}
 	}
 	return keys
-}
-
-// FirstBreak returns the first revision above the compaction point that is absent, or whose
-// records do not follow from the ones before; 0 if there is none. This needs no peer and no log.
-func (h *History) FirstBreak() int64 {
-	last := Record{Revision: h.Compacted}
-	for i := h.Search(h.Compacted + 1); i < h.Len(); i++ {
-		record := h.At(i)
-		if !h.LostIn(last.Revision, record.Revision) {
-			if record.Revision > last.Revision+1 {
-				return last.Revision + 1
-			}
-			if record.Revision == last.Revision && record.Sub != last.Sub+1 || record.Revision != last.Revision && record.Sub != 0 {
-				return record.Revision
-			}
-		}
-		if !h.continuesKey(i) {
-			return record.Revision
-		}
-		last = *record
-	}
-	return 0
-}
-
-func (h *History) continuesKey(position int) bool {
-	record, before := h.At(position), Record{Revision: 1, Tombstone: true}
-	if at := h.previous[position]; at != 0 {
-		before = *h.At(int(at - 1))
-	}
-	switch {
-	case h.LostIn(before.Revision, record.Revision) || before.Tombstone && before.Revision == h.Compacted && h.Compacted > 1:
-		return true // the second: see HasDoubtfulTombstone
-	case record.Tombstone:
-		return !before.Tombstone
-	case before.Tombstone:
-		return record.Create == record.Revision && record.Version == 1
-	}
-	return record.Create == before.Create && record.Version == before.Version+1
-}
-
-// HasDoubtfulTombstone reports whether the key's deletion at exactly the compaction point was
-// kept. If that revision also put the key again, etcd since 3.4.34 and 3.5.16 erases the put.
-func (h *History) HasDoubtfulTombstone(key KeyID) bool {
-	record := h.Last(key, h.Compacted)
-	return record != nil && record.Tombstone && record.Revision == h.Compacted
 }

@@ -31,6 +31,7 @@ func Compare(a, b *History) Overlap {
 	if a.Compacted > b.Compacted {
 		a, b = b, a
 	}
+	c.shared = a.Shared(b)
 	c.survivors(a, b)
 	if c.Differs != 0 {
 		c.Exact = c.onlyAltered
@@ -48,16 +49,17 @@ type comparison struct {
 	Overlap
 	catalog     *Catalog
 	onlyAltered bool
+	shared      int // leading records that are equal without a look
 }
 
 func order(a, b *Record) int {
 	return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Sub, b.Sub))
 }
 
-// merge visits the positions of both histories for the revisions first to last, side by side.
+// merge visits the positions of both histories from i and j on, up to revision last, side by side.
 // A position is -1 where that history has no record.
-func merge(a, b *History, first, last int64, visit func(i, j int) bool) {
-	i, j, endA, endB := a.Search(first), b.Search(first), a.Search(last+1), b.Search(last+1)
+func merge(a, b *History, i, j int, last int64, visit func(i, j int) bool) {
+	endA, endB := a.Search(last+1), b.Search(last+1)
 	for going := true; going && (i < endA || j < endB); {
 		side := 1
 		if i < endA {
@@ -81,8 +83,12 @@ func merge(a, b *History, first, last int64, visit func(i, j int) bool) {
 
 // survivors compares what compaction left. b is the more compacted history.
 func (c *comparison) survivors(a, b *History) {
+	if c.HasWindow() && max(a.Search(c.From+1), b.Search(c.From+1)) <= c.shared {
+		c.Equal = a.CountLive(c.From)
+		return
+	}
 	atA := min(c.From, a.Head)
-	merge(a, b, 0, min(c.From, c.To), func(i, j int) bool {
+	merge(a, b, 0, 0, min(c.From, c.To), func(i, j int) bool {
 		liveA, liveB := i >= 0 && a.IsLive(i, atA), j >= 0 && b.IsLive(j, c.From)
 		switch {
 		case !liveA && !liveB:
@@ -136,7 +142,11 @@ func isAltered(a, b *Record) bool {
 }
 
 func (c *comparison) window(a, b *History) {
-	merge(a, b, c.From+1, c.To, func(i, j int) bool {
+	i, j := a.Search(c.From+1), b.Search(c.From+1)
+	if end := min(c.shared, a.Search(c.To+1)); i < end {
+		c.Equal, i, j = c.Equal+end-i, end, end
+	}
+	merge(a, b, i, j, c.To, func(i, j int) bool {
 		switch {
 		case i >= 0 && j >= 0 && a.At(i).Same(b.At(j)):
 			c.Equal++
@@ -153,7 +163,10 @@ func (c *comparison) window(a, b *History) {
 }
 
 func (c *comparison) countShared(a, b *History) {
-	merge(a, b, 0, c.Differs-1, func(i, j int) bool {
+	if c.Shared = min(c.shared, a.Search(c.Differs)); c.Shared > 0 {
+		c.SharedTo = a.At(c.Shared - 1).Revision
+	}
+	merge(a, b, c.Shared, c.Shared, c.Differs-1, func(i, j int) bool {
 		if i >= 0 && j >= 0 && a.At(i).Same(b.At(j)) {
 			c.Shared, c.SharedTo = c.Shared+1, a.At(i).Revision
 		}

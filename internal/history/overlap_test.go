@@ -43,7 +43,7 @@ func TestCompareUnderLagAndCompaction(t *testing.T) {
 			return store(catalog, seed, skipped, head, compacted, random.Int64N(compacted+1))
 		}
 		healthy, skipped := member(0), 1+random.Int64N(30)
-		if overlap := history.Compare(healthy, member(0)); overlap.Differs != 0 || healthy.FirstBreak() != 0 {
+		if overlap := history.Compare(healthy, member(0)); overlap.Differs != 0 || healthy.FirstBreak(nil) != 0 {
 			t.Fatalf("seed %d: false alarm %+v", seed, overlap)
 		}
 		if overlap := history.Compare(healthy, member(skipped)); overlap.Differs != 0 {

@@ -1,13 +1,10 @@
 package history
 
-import "slices"
+import (
+	"bytes"
 
-// View is the key space at one revision.
-type View interface {
-	Revision() int64
-	Get(KeyID) *Record    // nil if the key has no value
-	Leased(int64) []KeyID // in no order
-}
+	"github.com/etcd-forensics/etcd-forensics/internal/request"
+)
 
 // Moment is a History at one of its retained revisions.
 type Moment struct {
@@ -15,92 +12,122 @@ type Moment struct {
 	At      int64
 }
 
-// Revision implements View.
-func (m *Moment) Revision() int64 { return m.At }
-
-// Get implements View.
-func (m *Moment) Get(key KeyID) *Record { return m.History.Get(key, m.At) }
-
-// Leased implements View.
-func (m *Moment) Leased(lease int64) []KeyID { return m.History.Leased(lease, m.At) }
-
-// Draft continues a Moment with revisions that no db holds.
-type Draft struct {
-	base     Moment
+// View is the key space at one revision. It is quickest when it moves in small steps, and is not
+// safe for concurrent use.
+type View struct {
+	history  *History
 	revision int64
-	added    chunked[Record]
-	latest   []int32 // by key: 1 + its last position in added
-	leased   map[int64][]KeyID
+	end      int // the position of the first later record
+
+	byKey, byLease liveKeys
 }
 
-// NewDraft starts from base, which it does not change.
-func NewDraft(base Moment) *Draft {
-	return &Draft{base: base, revision: base.At, leased: map[int64][]KeyID{}}
+// NewView returns a View of the moment.
+func NewView(m Moment) *View {
+	return &View{history: m.History, revision: m.At, end: m.History.Search(m.At + 1), byLease: liveKeys{onlyLeased: true}}
 }
 
-// Revision implements View.
-func (d *Draft) Revision() int64 { return d.revision }
+// Revision is the revision that the view shows.
+func (v *View) Revision() int64 { return v.revision }
 
-// Get implements View.
-func (d *Draft) Get(key KeyID) *Record {
-	if int(key) >= len(d.latest) || d.latest[key] == 0 {
-		return d.base.Get(key)
+// MoveTo makes the view show another revision, and returns it.
+func (v *View) MoveTo(revision int64) *View {
+	h := v.history
+	switch revision {
+	case v.revision:
+	case v.revision + 1:
+		for v.end < h.Len() && h.At(v.end).Revision <= revision {
+			v.end++
+		}
+	case v.revision - 1:
+		for v.end > 0 && h.At(v.end-1).Revision > revision {
+			v.end--
+		}
+	default:
+		v.end = h.Search(revision + 1)
 	}
-	if record := d.added.at(int(d.latest[key] - 1)); !record.Tombstone {
-		return record
-	}
-	return nil
+	v.revision = revision
+	return v
 }
 
-// Leased implements View.
-func (d *Draft) Leased(lease int64) []KeyID {
-	keys := append(d.base.Leased(lease), d.leased[lease]...)
-	slices.Sort(keys)
-	return slices.DeleteFunc(slices.Compact(keys), func(key KeyID) bool {
-		record := d.Get(key)
-		return record == nil || record.Lease != lease
+// Get returns the key's value, or nil if it has none.
+func (v *View) Get(key KeyID) *Record {
+	if h := v.history; v.end < h.Len() && h.At(v.end).Key == key {
+		if record := h.before(v.end); isPut(record) {
+			return record
+		}
+		return nil
+	}
+	return v.history.Get(key, v.revision)
+}
+
+// Find is Catalog.Find. It tries the key of the next record first, which is the one that the next
+// entry of a log nearly always names.
+func (v *View) Find(key []byte) (KeyID, bool) {
+	if h := v.history; v.end < h.Len() && bytes.Equal(h.keys.key(h.At(v.end).Key), key) {
+		return h.At(v.end).Key, true
+	}
+	return v.history.Catalog.Find(key)
+}
+
+// Intern is Catalog.Intern by way of Find.
+func (v *View) Intern(key []byte) KeyID {
+	if id, known := v.Find(key); known {
+		return id
+	}
+	return v.history.Catalog.Intern(key)
+}
+
+// IsFollowedBy reports whether writes are exactly the records of the next revision.
+func (v *View) IsFollowedBy(writes []Record) bool {
+	h, after := v.history, v.end+len(writes)
+	if len(writes) == 0 || after > h.Len() || after < h.Len() && h.At(after).Revision == v.revision+1 {
+		return false
+	}
+	for i := range writes {
+		if !writes[i].Same(h.At(v.end + i)) {
+			return false
+		}
+	}
+	return true
+}
+
+// NextHas reports whether matches holds for any record of the next revision.
+func (v *View) NextHas(matches func(*Record) bool) bool {
+	for i := v.end; i < v.history.Len() && v.history.At(i).Revision == v.revision+1; i++ {
+		if matches(v.history.At(i)) {
+			return true
+		}
+	}
+	return false
+}
+
+// InSpan appends to keys those in span that have a value, in byte order.
+func (v *View) InSpan(keys []KeyID, span request.Span) []KeyID {
+	if len(span.End) == 0 {
+		if key, known := v.Find(span.Key); known && v.Get(key) != nil {
+			keys = append(keys, key)
+		}
+		return keys
+	}
+	v.byKey.cover(span)
+	v.byKey.at(v).Ascend(liveKey{key: span.Key}, func(item liveKey) bool {
+		if !span.Contains(item.key) {
+			return false
+		}
+		keys = append(keys, item.id)
+		return true
 	})
+	return keys
 }
 
-// Append adds the records of the next revision.
-func (d *Draft) Append(writes []Record) {
-	for _, record := range writes {
-		d.added.add(record)
-		if missing := int(record.Key) + 1 - len(d.latest); missing > 0 {
-			d.latest = append(d.latest, make([]int32, missing)...)
+// Leased appends to keys those attached to a lease, in byte order, until there are most in all.
+func (v *View) Leased(keys []KeyID, lease int64, most int) []KeyID {
+	v.byLease.at(v).Ascend(liveKey{lease: lease}, func(item liveKey) bool {
+		if item.lease == lease {
+			keys = append(keys, item.id)
 		}
-		d.latest[record.Key], d.revision = int32(d.added.len), record.Revision
-		if record.Lease != 0 {
-			d.leased[record.Lease] = append(d.leased[record.Lease], record.Key)
-		}
-	}
-}
-
-// Seal returns the whole history. The Draft must not be used afterwards.
-func (d *Draft) Seal() *History {
-	base := d.base.History
-	b := NewBuilder(base.Catalog)
-	if base.Len() == 0 {
-		b.history.records = d.added
-	} else {
-		for record := range base.Between(0, d.base.At) {
-			b.AddInterned(*record)
-		}
-		for i := range d.added.len {
-			b.AddInterned(*d.added.at(i))
-		}
-	}
-	return b.Finish(Bounds{Compacted: base.Compacted, Head: d.revision})
-}
-
-// ForgetTrailingDeletes makes the draft a store that was compacted at its head and then took its
-// revision from the newest surviving record, as etcd did before 3.4.32 and 3.5.14.
-func (d *Draft) ForgetTrailingDeletes() {
-	whole, survivors := d.Seal(), NewBuilder(d.base.History.Catalog)
-	for record := range whole.Live(whole.Head) {
-		survivors.AddInterned(*record)
-	}
-	kept := survivors.Finish(Bounds{})
-	kept.Compacted = kept.Head
-	*d = *NewDraft(Moment{History: kept, At: kept.Head})
+		return item.lease == lease && len(keys) < most
+	})
+	return keys
 }

@@ -18,12 +18,12 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-func loadBackend(ctx context.Context, file *evidence.File, catalog *history.Catalog, only *request.Span) (*Backend, error) {
+func loadBackend(ctx context.Context, file *evidence.File, catalog *history.Catalog, turn *Turn, only *request.Span) (*Backend, error) {
 	store, err := bolt.Open(ctx, file, file.Size)
 	if err != nil {
 		return nil, err
 	}
-	b := &Backend{File: file.Name, Size: file.Size, PageSize: store.PageSize(), Store: store}
+	b := &Backend{File: file.Name, Size: file.Size, PageSize: store.PageSize(), Store: store, source: valuesOf(file, catalog)}
 	if b.State, err = store.State(ctx); err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func loadBackend(ctx context.Context, file *evidence.File, catalog *history.Cata
 			return ctx.Err()
 		})
 	}
-	group.Go(func() error { return b.readHistory(ctx, valuesOf(file, catalog), catalog, only) })
+	group.Go(func() error { return b.readHistory(ctx, catalog, turn, only) })
 	return b, group.Wait()
 }
 
@@ -55,25 +55,50 @@ func valuesOf(file *evidence.File, catalog *history.Catalog) uint16 {
 	})
 }
 
-func convert(stored *bolt.Record, source uint16) history.Record {
-	record := history.Record{Revision: stored.Revision, Sub: int32(stored.Sub), Tombstone: stored.Tombstone}
+// fill copies all but the key into a zero record.
+func (b *Backend) fill(record *history.Record, stored *bolt.Record) {
+	record.Revision, record.Sub, record.Tombstone = stored.Revision, int32(stored.Sub), stored.Tombstone
 	if !stored.Tombstone {
 		record.Create, record.Version, record.Lease = stored.CreateRevision, stored.Version, stored.Lease
 		record.Value, record.Size = history.SumOf(stored.Value), uint32(len(stored.Value))
-		record.Source, record.Offset = source, stored.ValueOffset
+		record.Source, record.Offset = b.source, stored.ValueOffset
 	}
-	return record
 }
 
-func (b *Backend) readHistory(ctx context.Context, source uint16, catalog *history.Catalog, only *request.Span) error {
-	builder := history.NewBuilder(catalog)
+func (b *Backend) readHistory(ctx context.Context, catalog *history.Catalog, turn *Turn, only *request.Span) error {
+	var builder *history.Builder
+	var unbroken *history.History
 	bounds := history.Bounds{Compacted: max(b.State.ScheduledCompaction, b.State.FinishedCompaction)}
-	scan, err := b.Store.Records(ctx, func(stored *bolt.Record) error {
+	// begin runs once it is clear how much of the history an earlier member supplies.
+	begin := func() error {
+		donor, err := turn.common.donor(ctx)
+		if builder, bounds.Head = history.NewBuilder(catalog), turn.common.last.head; donor != nil {
+			if builder = history.Fork(donor.History, turn.common.last.records); donor.Break == 0 {
+				unbroken = donor.History
+			}
+		}
+		return err
+	}
+	marks := turn.marksOf(ctx, func(mark bolt.Mark) passedMark {
+		if builder == nil {
+			return turn.common.last
+		}
+		return passedMark{mark, builder.Len(), bounds.Head}
+	})
+	scan, err := b.Store.RecordsBeyond(ctx, marks, func(stored *bolt.Record) error {
+		if builder == nil {
+			if err := begin(); err != nil {
+				return err
+			}
+		}
 		if bounds.Head = stored.Revision; len(stored.Key) > 0 && (only == nil || only.Contains(stored.Key)) {
-			builder.Add(convert(stored, source), stored.Key)
+			b.fill(builder.Add(stored.Key), stored)
 		}
 		return nil
 	})
+	if err == nil && builder == nil {
+		err = begin()
+	}
 	if err != nil {
 		return err
 	}
@@ -82,22 +107,22 @@ func (b *Backend) readHistory(ctx context.Context, source uint16, catalog *histo
 		bounds.Lost = append(bounds.Lost, history.Range{First: damage.FirstLost, Last: damage.LastLost})
 	}
 	if b.History = builder.Finish(bounds); only == nil {
-		b.Break = b.History.FirstBreak()
+		b.Break = b.History.FirstBreak(unbroken)
 	}
 	if len(bounds.Lost) == 0 {
 		return nil
 	}
-	return b.salvage(ctx, source, only)
+	return b.salvage(ctx, only)
 }
 
 // salvage collects records of the unreadable revisions from pages that the tree does not reach.
-func (b *Backend) salvage(ctx context.Context, source uint16, only *request.Span) error {
+func (b *Backend) salvage(ctx context.Context, only *request.Span) error {
 	type place struct{ revision, sub int64 }
 	found, catalog := map[place]history.Record{}, b.History.Catalog
 	err := b.Store.Salvage(ctx, func(stored *bolt.Record) error {
 		if b.History.LostIn(stored.Revision, stored.Revision) && len(stored.Key) > 0 && (only == nil || only.Contains(stored.Key)) {
-			record := convert(stored, source)
-			record.Key = catalog.Intern(stored.Key)
+			record := history.Record{Key: catalog.Intern(stored.Key)}
+			b.fill(&record, stored)
 			found[place{stored.Revision, stored.Sub}] = record
 		}
 		return nil
@@ -116,6 +141,18 @@ func (b *Backend) salvage(ctx context.Context, source uint16, only *request.Span
 	}
 	b.Salvaged = builder.Finish(history.Bounds{})
 	return err
+}
+
+// OffsetOf returns where in this file the first value of a revision lies, or 0.
+func (b *Backend) OffsetOf(revision int64) int64 {
+	for record := range b.History.Between(revision, revision) {
+		if record.Source == b.source || record.Offset == 0 {
+			return record.Offset
+		}
+		// The record is shared with another member. This reads a handful of pages.
+		return b.Store.Locate(context.Background(), revision)
+	}
+	return 0
 }
 
 func sumOfRules(auth bolt.Auth) history.Sum {
@@ -137,7 +174,7 @@ func sumOfRules(auth bolt.Auth) history.Sum {
 // OrphanedLeases counts, for each lease that the db lacks, the live keys attached to it.
 func (b *Backend) OrphanedLeases() map[int64]int {
 	granted, orphaned := map[int64]bool{0: true}, map[int64]int{}
-	if !b.CanRead("lease") || len(b.History.Lost) > 0 {
+	if !b.CanRead("lease") || len(b.History.Lost) > 0 || !b.History.HasLeases() {
 		return orphaned
 	}
 	for _, lease := range b.State.Leases {

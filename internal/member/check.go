@@ -11,8 +11,10 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-// CheckOwnLog holds the db against the member's own log and sets Check.
-func (m *Member) CheckOwnLog(ctx context.Context) (err error) {
+// CheckOwnLog holds the db against the member's own log and sets Check. turn is the one that it
+// was loaded with.
+func (m *Member) CheckOwnLog(ctx context.Context, turn *Turn) error {
+	defer turn.checked.pass()
 	if m.FromDigest || !m.HasKeys() || m.Log == nil || m.Log.Last() == 0 && m.Applied() > 0 {
 		return nil
 	}
@@ -20,8 +22,15 @@ func (m *Member) CheckOwnLog(ctx context.Context) (err error) {
 		m.Check = &align.Result{Unrelated: true}
 		return nil
 	}
-	if m.Check, err = m.CheckAgainst(ctx, chain.Around(m.Applied(), m.Log), nil); err != nil {
+	ledger, err := turn.ledgerFor(ctx, m)
+	if err != nil {
 		return err
+	}
+	if m.Check, err = m.checkWith(ctx, chain.Around(m.Applied(), m.Log), nil, ledger); err != nil {
+		return err
+	}
+	if m.DB == turn.backend {
+		turn.ledger, turn.log = ledger, m.Log
 	}
 	// With a gap, the db can still be held against the entries before it.
 	if runs := m.Log.Runs(m.Log.Trusted); m.Check.Matched == 0 && m.Check.IsClean() && m.HasLogDamage() && len(runs) > 1 {
@@ -46,7 +55,11 @@ func (m *Member) AskEtcdDecoder(ctx context.Context) error {
 
 // CheckAgainst holds the db against any chain, from seed if one is given.
 func (m *Member) CheckAgainst(ctx context.Context, entries *chain.Chain, seed *align.Seed) (*align.Result, error) {
-	in := align.Input{DB: m.DB.History, State: m.DB.State, Member: m.ID(), Chain: entries, Seed: seed, SkipCompacted: m.skipCompacted}
+	return m.checkWith(ctx, entries, seed, nil)
+}
+
+func (m *Member) checkWith(ctx context.Context, entries *chain.Chain, seed *align.Seed, ledger *align.Ledger) (*align.Result, error) {
+	in := align.Input{DB: m.DB.History, State: m.DB.State, Member: m.ID(), Chain: entries, Seed: seed, SkipCompacted: m.skipCompacted, Ledger: ledger}
 	if seed == nil && entries.FromGenesis() {
 		in.Seed = align.Genesis(m.DB.History.Catalog)
 	}
@@ -58,7 +71,7 @@ func (m *Member) CheckAgainst(ctx context.Context, entries *chain.Chain, seed *a
 	const mostCut = 64
 	cut := m.cutByForce()
 	for count := 1; count <= min(len(cut), mostCut) && cut[count-1].Index <= entries.Last; count++ {
-		in.Chain = entries.With(m.Log, cut[:count])
+		in.Chain, in.Ledger = entries.With(m.Log, cut[:count]), nil
 		if other, err := align.Check(ctx, in); err != nil || other.IsClean() {
 			other.AfterForcedCluster = true
 			return other, err

@@ -30,7 +30,7 @@ type Options struct {
 }
 
 // Load reads a member's files. Damage is recorded in the result; an error ends the command.
-func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog, options Options) (*Member, error) {
+func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog, turn *Turn, options Options) (*Member, error) {
 	m := &Member{Name: files.Name, Files: files, LacksDB: files.LacksDB, LacksWAL: files.LacksWAL, IsDataDir: files.IsDataDir}
 	m.Leftovers, m.skipCompacted = files.Leftovers, options.SkipCompacted
 	m.readSnaps()
@@ -38,16 +38,24 @@ func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog,
 	group, groupCtx := errgroup.WithContext(ctx)
 	if len(files.WAL) > 0 && (!options.SkipLog || len(files.Received) > 0) {
 		group.Go(func() (err error) {
-			log, err = OpenWAL(groupCtx, files, wal.Options{MaxRecordSize: options.MaxEntry})
+			defer turn.logRead.pass()
+			if err = turn.awaitCore(groupCtx); err == nil {
+				log, err = OpenWAL(groupCtx, files, wal.Options{MaxRecordSize: options.MaxEntry})
+			}
 			return err
 		})
+	} else {
+		turn.logRead.pass()
 	}
-	if files.DB != nil {
-		group.Go(func() (err error) {
-			m.DB, err = loadBackend(groupCtx, files.DB, catalog, options.Only)
-			return err
-		})
-	}
+	group.Go(func() (err error) {
+		defer turn.dbRead.pass()
+		if files.DB != nil {
+			if m.DB, err = loadBackend(groupCtx, files.DB, catalog, turn, options.Only); err == nil {
+				turn.backend = m.DB
+			}
+		}
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -118,7 +126,7 @@ func (m *Member) setAsideUnfinishedSnaps() {
 func (m *Member) swapInReceived(ctx context.Context, catalog *history.Catalog, only *request.Span) (err error) {
 	for _, file := range m.Files.Received {
 		if index := m.ResumeIndex(); index > m.Applied() && file.Name == fmt.Sprintf("%016x.snap.db", index) {
-			if m.DB, err = loadBackend(ctx, file, catalog, only); err != nil {
+			if m.DB, err = loadBackend(ctx, file, catalog, Alone(), only); err != nil {
 				return err
 			}
 			m.DB.Received, m.LacksDB = true, false

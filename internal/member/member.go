@@ -72,6 +72,7 @@ type Backend struct {
 	History  *history.History `json:"-"`
 	Salvaged *history.History `json:"-"` // nil if there is none
 	Store    *bolt.DB         `json:"-"` // nil for a digest
+	source   uint16
 }
 
 // Segment is a WAL file.

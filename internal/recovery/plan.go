@@ -170,6 +170,7 @@ func (p *Plan) BothSidesWrote() bool {
 func contestedLocks(kept analysis.Course, loss Loss) [][]byte {
 	var locks [][]byte
 	other, catalog := loss.From.Course.History, kept.History.Catalog
+	ours, theirs := history.NewView(history.Moment{History: kept.History}), history.NewView(history.Moment{History: other})
 	for _, write := range loss.Writes {
 		at := max(cmp.Or(kept.Timeline.Revision(write.Index), kept.History.Head), kept.History.Compacted)
 		for record := range other.Between(write.Revision, write.Revision) {
@@ -178,7 +179,7 @@ func contestedLocks(kept analysis.Course, loss Loss) [][]byte {
 			switch {
 			case record.Tombstone:
 			case record.Lease != 0 && isCandidate:
-				if holdsOther(kept.History, at, other, write.Revision, request.Prefix(key[:len(prefix)+1])) {
+				if holdsOther(ours.MoveTo(at), theirs.MoveTo(write.Revision), request.Prefix(key[:len(prefix)+1])) {
 					locks = append(locks, key[:len(prefix)+1])
 				}
 			case record.Lease != 0 && record.Version == 1 && rival != nil && rival.Lease != 0 && rival.Lease != record.Lease,
@@ -190,12 +191,12 @@ func contestedLocks(kept analysis.Course, loss Loss) [][]byte {
 	return locks
 }
 
-// holdsOther reports whether two histories have different oldest keys in a span.
-func holdsOther(a *history.History, atA int64, b *history.History, atB int64, span request.Span) bool {
+// holdsOther reports whether two key spaces have different oldest keys in a span.
+func holdsOther(a, b *history.View, span request.Span) bool {
 	var oldest [2]*history.Record
-	for _, key := range a.Catalog.InSpan(span) {
-		for side, record := range []*history.Record{a.Get(key, atA), b.Get(key, atB)} {
-			if record != nil && (oldest[side] == nil || record.Create < oldest[side].Create) {
+	for side, view := range []*history.View{a, b} {
+		for _, key := range view.InSpan(nil, span) {
+			if record := view.Get(key); oldest[side] == nil || record.Create < oldest[side].Create {
 				oldest[side] = record
 			}
 		}

@@ -24,7 +24,7 @@ func (m *Model) requireLease(id int64) {
 		m.refuseOnState(NoLease)
 	case Maybe:
 		// A lease that has keys exists, whatever the rest of the evidence leaves open.
-		if len(m.view.Leased(id)) == 0 {
+		if len(m.view.Leased(nil, id, 1)) == 0 {
 			m.effect.refuse(NoLease, UnknownState, false)
 		}
 	case Yes:
@@ -41,6 +41,9 @@ func (m *Model) checkGrant() {
 }
 
 func (m *Model) checkAlarms() {
+	if len(m.side.Alarms) == 0 {
+		return
+	}
 	m.checkAlarm(m.side.alarm(corruptAlarm), CorruptAlarm, 0)
 	noSpace := m.side.alarm(noSpaceAlarm)
 	if noSpace == No {
@@ -128,7 +131,7 @@ func (m *Model) checkPermissions() {
 				m.deny(m.access(op.Span, readAccess), extraDoubt, likely)
 			}
 			if op.Lease != 0 && !m.side.Auth.isRoot(m.step.User) {
-				m.checkLeaseKeys(m.view.Leased(op.Lease), extraDoubt)
+				m.checkLeaseKeys(m.leased(op.Lease), extraDoubt)
 			}
 		case request.Txn:
 		}

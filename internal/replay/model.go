@@ -3,6 +3,7 @@ package replay
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
@@ -25,18 +26,21 @@ type Model struct {
 	Member uint64
 	// Err is the first failure to read a value that a comparison needed.
 	Err error
+	// AskedForMember is set once a prediction has depended on Member.
+	AskedForMember bool
 
 	step    *Step
-	view    history.View
+	view    *history.View
 	side    *Side
 	effect  Effect
-	chosen  []*request.Op // the puts, deletes and ranges on the path that the compares chose
+	chosen  []*request.Op   // the puts, deletes and ranges on the path that the compares chose
+	keys    []history.KeyID // reused by each lookup of several keys
 	written map[history.KeyID]int
 }
 
 // Predict says what step does to the keys in view. It changes neither view nor side; the result
 // lasts until the next call.
-func (m *Model) Predict(step *Step, view history.View, side *Side) *Effect {
+func (m *Model) Predict(step *Step, view *history.View, side *Side) *Effect {
 	m.step, m.view, m.side, m.chosen = step, view, side, m.chosen[:0]
 	m.effect = Effect{Writes: m.effect.Writes[:0], Idle: NoKeys}
 	m.written = nil
@@ -88,19 +92,18 @@ func (m *Model) choose(op *request.Op, depth int) {
 }
 
 func (m *Model) holds(c *request.Compare) bool {
-	matched := false
-	for _, key := range m.Catalog.InSpan(c.Span) {
-		if record := m.view.Get(key); record != nil {
-			if matched = true; !m.test(c, record) {
-				return false
-			}
+	m.keys = m.view.InSpan(m.keys[:0], c.Span)
+	for _, key := range m.keys {
+		if !m.test(c, m.view.Get(key)) {
+			return false
 		}
 	}
-	return matched || c.Target != request.Value && m.test(c, &history.Record{})
+	return len(m.keys) > 0 || c.Target != request.Value && m.test(c, &history.Record{})
 }
 
 func (m *Model) test(c *request.Compare, record *history.Record) bool {
 	order := 0
+	m.effect.Intricate = m.effect.Intricate || !c.HasOperand
 	switch {
 	case !c.HasOperand && m.side.atMost(2) && m.side.Version != 0:
 		// 3.1 and 3.2 skip the comparison, which leaves the two sides equal.
@@ -119,6 +122,7 @@ func (m *Model) test(c *request.Compare, record *history.Record) bool {
 // checkRead handles a range at an explicit revision. Up to 3.6, only the member with a waiting
 // client checks a top-level one; the others drop it and apply the writes.
 func (m *Model) checkRead(revision int64, nested bool) {
+	m.effect.Intricate = true
 	switch {
 	case revision <= m.view.Revision() && revision >= m.side.compactedAtLeast:
 		if revision < m.side.compactedAtMost {
@@ -131,7 +135,10 @@ func (m *Model) checkRead(revision int64, nested bool) {
 	}
 }
 
-func (m *Model) isProposer() bool { return m.Member != 0 && m.step.Proposer() == uint16(m.Member) }
+func (m *Model) isProposer() bool {
+	m.AskedForMember = true
+	return m.Member != 0 && m.step.Proposer() == uint16(m.Member)
+}
 
 // checkChosen validates the puts against the state before the entry. It returns false if they
 // cannot be executed at all.
@@ -140,11 +147,12 @@ func (m *Model) checkChosen() bool {
 		if op.Type != request.Put {
 			continue
 		}
-		if (op.IgnoreValue || op.IgnoreLease) && m.view.Get(m.Catalog.Intern(op.Key)) == nil {
+		if (op.IgnoreValue || op.IgnoreLease) && m.view.Get(m.view.Intern(op.Key)) == nil {
 			m.effect.refuse(NoKey, 0, true)
 			return false
 		}
 		if op.Lease != 0 {
+			m.effect.Intricate = m.effect.Intricate || op.IgnoreLease
 			m.requireLease(op.Lease)
 		}
 	}
@@ -157,7 +165,7 @@ func (m *Model) execute() {
 		case request.Put:
 			m.put(op)
 		case request.Delete:
-			m.deleteAll(m.Catalog.InSpan(op.Span))
+			m.deleteAll(m.inSpan(op.Span))
 		default:
 		}
 	}
@@ -165,7 +173,7 @@ func (m *Model) execute() {
 
 func (m *Model) put(op *request.Op) {
 	record := history.Record{
-		Key: m.Catalog.Intern(op.Key), Create: m.view.Revision() + 1, Version: 1, Lease: op.Lease,
+		Key: m.view.Intern(op.Key), Create: m.view.Revision() + 1, Version: 1, Lease: op.Lease,
 		Value: history.SumOf(op.Value), Size: uint32(len(op.Value)), Source: m.step.Source, Offset: int64(m.step.Entry.Index),
 	}
 	if old := m.current(record.Key); old != nil {
@@ -190,12 +198,31 @@ func (m *Model) deleteAll(keys []history.KeyID) {
 
 func (m *Model) revoke() {
 	m.effect.Idle = NothingMatched
-	keys := m.view.Leased(m.step.Lease)
+	keys := m.leased(m.step.Lease)
 	m.checkAlarms()
 	m.checkLeaseKeys(keys, 0)
 	m.requireLease(m.step.Lease)
-	m.Catalog.Sort(keys)
 	m.deleteAll(keys)
+}
+
+// inSpan returns, in byte order, the keys in span that had a value or that this entry has written.
+func (m *Model) inSpan(span request.Span) []history.KeyID {
+	m.keys = m.view.InSpan(m.keys[:0], span)
+	held := len(m.keys)
+	for i := range m.effect.Writes {
+		if write := &m.effect.Writes[i]; !write.Tombstone && span.Contains(m.Catalog.Key(write.Key)) {
+			m.keys = append(m.keys, write.Key)
+		}
+	}
+	if len(m.keys) > held {
+		m.Catalog.Sort(m.keys)
+	}
+	return slices.Compact(m.keys)
+}
+
+func (m *Model) leased(lease int64) []history.KeyID {
+	m.keys = m.view.Leased(m.keys[:0], lease, math.MaxInt)
+	return m.keys
 }
 
 // current returns the key's value, taking this entry's earlier writes into account.

@@ -106,7 +106,10 @@ type Effect struct {
 	Refusal Outcome
 	// Doubts may each refuse it; those in Likely do so on the newest patch of this release.
 	Doubts, Likely Doubt
-	doubtedAs      Outcome
+	// Intricate is set unless the only things in the Side that the entry depends on are alarms,
+	// auth, and the leases that it revokes or that its Writes show.
+	Intricate bool
+	doubtedAs Outcome
 }
 
 // MayRefuse reports whether writing nothing is a correct outcome.

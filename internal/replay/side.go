@@ -159,6 +159,9 @@ func (s *Side) applyAlarm(change request.AlarmChange) {
 // atMost reports whether a member may run a release no newer than 3.minor.
 func (s *Side) atMost(minor int) bool { return s.Version <= minor }
 
+// IsUnrestricted reports whether it is known that no alarm is raised and auth is off.
+func (s *Side) IsUnrestricted() bool { return len(s.Alarms) == 0 && s.Auth != nil && !s.Auth.Enabled }
+
 // Lease reports whether a lease exists.
 func (s *Side) Lease(id int64) Truth {
 	if exists, listed := s.Leases[id]; listed {

@@ -2,9 +2,12 @@ package page
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/window"
 )
@@ -31,8 +34,8 @@ type Item struct {
 	Offset     int64 // of Value in the file
 }
 
-// node is a branch or leaf whose elements have been checked to lie within data.
-type node struct {
+// Node is a branch or leaf whose elements have been checked to lie within data.
+type Node struct {
 	file   *File
 	data   []byte
 	id     uint64
@@ -40,40 +43,44 @@ type node struct {
 	count  int
 	pages  uint64
 	isLeaf bool
+	// bounds holds where each key starts and where each value starts, and then the end.
+	bounds     []uint32
+	hasBuckets bool
 }
 
-func (f *File) readNode(through *window.Reader, id uint64) (node, error) {
+// readNode reads into the buffers of through and spare.
+func (f *File) readNode(through *window.Reader, id uint64, spare []uint32) (Node, error) {
 	if id >= f.Pages() {
-		return node{}, errors.New("lies past the end of the file")
+		return Node{}, errors.New("lies past the end of the file")
 	}
-	n := node{file: f, id: id, offset: int64(id) * f.PageSize}
+	n := Node{file: f, id: id, offset: int64(id) * f.PageSize, bounds: spare}
 	first, err := through.Slice(n.offset, f.PageSize)
 	if err != nil {
-		return node{}, unreadable(err)
+		return Node{}, unreadable(err)
 	}
 	if stated := f.order.Uint64(first); stated != id {
 		if window.AllZero(first) {
-			return node{}, errors.New("reads as zeros")
+			return Node{}, errors.New("reads as zeros")
 		}
-		return node{}, fmt.Errorf("identifies itself as page %d", stated)
+		return Node{}, fmt.Errorf("identifies itself as page %d", stated)
 	}
 	if err := n.readHeader(first); err != nil {
-		return node{}, err
+		return Node{}, err
 	}
 	room := min(int64(n.pages)*f.PageSize, largestNode)
 	if n.tableEnd() > room {
-		return node{}, errors.New("has more elements than fit in it")
+		return Node{}, errors.New("has more elements than fit in it")
 	}
 	if n.data, err = through.Slice(n.offset, n.tableEnd()); err != nil {
-		return node{}, unreadable(err)
+		return Node{}, unreadable(err)
 	}
 	extent, ok := n.extent()
 	// bbolt allocates at most one page more than the content needs.
 	if !ok || extent > room || int64(n.pages) > extent/f.PageSize+2 {
-		return node{}, errors.New("has element sizes that do not add up")
+		return Node{}, errors.New("has element sizes that do not add up")
 	}
 	if n.data, err = through.Slice(n.offset, extent); err != nil {
-		return node{}, unreadable(err)
+		return Node{}, unreadable(err)
 	}
 	return n, nil
 }
@@ -86,17 +93,17 @@ func unreadable(err error) error {
 	return errors.New("cannot be read (I/O error)")
 }
 
-func (f *File) inlineNode(bucket Item) (node, error) {
-	n := node{file: f, id: bucket.Page, offset: bucket.Offset + bucketHeaderSize, data: bucket.Value[bucketHeaderSize:]}
+func (f *File) inlineNode(bucket Item) (Node, error) {
+	n := Node{file: f, id: bucket.Page, offset: bucket.Offset + bucketHeaderSize, data: bucket.Value[bucketHeaderSize:]}
 	if len(n.data) >= headerSize && n.readHeader(n.data) == nil && n.isLeaf && n.tableEnd() <= int64(len(n.data)) {
 		if extent, ok := n.extent(); ok && extent == int64(len(n.data)) {
 			return n, nil
 		}
 	}
-	return node{}, errors.New("holds a malformed inline bucket")
+	return Node{}, errors.New("holds a malformed inline bucket")
 }
 
-func (n *node) readHeader(header []byte) error {
+func (n *Node) readHeader(header []byte) error {
 	order := n.file.order
 	flags := order.Uint16(header[8:])
 	n.isLeaf, n.count, n.pages = flags == leafFlag, int(order.Uint16(header[10:])), uint64(order.Uint32(header[12:]))+1
@@ -106,60 +113,91 @@ func (n *node) readHeader(header []byte) error {
 	return nil
 }
 
-func (n *node) tableEnd() int64 { return headerSize + int64(n.count)*elementSize }
+func (n *Node) tableEnd() int64 { return headerSize + int64(n.count)*elementSize }
 
-// span returns where element i's key starts, where its value starts and where that ends.
-func (n *node) span(i int) (key, value, end int64) {
-	at := headerSize + int64(i)*elementSize
-	element, order := n.data[at:at+elementSize], n.file.order
-	if !n.isLeaf {
-		key = at + int64(order.Uint32(element))
-		value = key + int64(order.Uint32(element[4:]))
-		return key, value, value
+// extent fills in bounds and returns the node's length. bbolt packs keys and values without gaps,
+// so a changed count, position or size shows here although pages have no checksum.
+func (n *Node) extent() (int64, bool) {
+	swapped := n.file.order == binary.BigEndian
+	word := func(element []byte) int64 {
+		if swapped {
+			return int64(binary.BigEndian.Uint32(element))
+		}
+		return int64(binary.LittleEndian.Uint32(element))
 	}
-	key = at + int64(order.Uint32(element[4:]))
-	value = key + int64(order.Uint32(element[8:]))
-	return key, value, value + int64(order.Uint32(element[12:]))
-}
-
-// extent returns the node's length. bbolt packs keys and values without gaps, so a changed count,
-// position or size shows here although pages have no checksum.
-func (n *node) extent() (int64, bool) {
-	next := n.tableEnd()
+	bounds, next, flags := slices.Grow(n.bounds[:0], 2*n.count+1)[:2*n.count+1], n.tableEnd(), int64(0)
 	for i := range n.count {
-		key, _, end := n.span(i)
-		if key != next {
+		at := headerSize + i*elementSize
+		element := n.data[at : at+elementSize : at+elementSize]
+		position, keySize, valueSize := word(element), word(element[4:]), int64(0)
+		if n.isLeaf {
+			flags, position, keySize, valueSize = flags|position, keySize, word(element[8:]), word(element[12:])
+		}
+		if int64(at)+position != next {
 			return 0, false
 		}
-		next = end
+		bounds[2*i], bounds[2*i+1] = uint32(next), uint32(next+keySize)
+		next += keySize + valueSize
 	}
+	bounds[2*n.count] = uint32(next)
+	n.bounds, n.hasBuckets = bounds, flags&bucketElement != 0
 	return next, true
 }
 
-func (n *node) key(i int) []byte {
-	key, value, _ := n.span(i)
-	return n.data[key:value]
+// Len is the number of elements.
+func (n *Node) Len() int { return n.count }
+
+// Key returns element i's key.
+func (n *Node) Key(i int) []byte { return n.data[n.bounds[2*i]:n.bounds[2*i+1]] }
+
+// Value returns element i's value.
+func (n *Node) Value(i int) []byte { return n.data[n.bounds[2*i+1]:n.bounds[2*i+2]] }
+
+// End returns where element i's value ends in the file.
+func (n *Node) End(i int) int64 { return n.offset + int64(n.bounds[2*i+2]) }
+
+// IsBucket reports whether element i of a leaf is a bucket.
+func (n *Node) IsBucket(i int) bool { return n.hasBuckets && n.flags(i)&bucketElement != 0 }
+
+func (n *Node) flags(i int) uint32 { return n.file.order.Uint32(n.data[headerSize+i*elementSize:]) }
+
+// Item returns element i of a leaf.
+func (n *Node) Item(i int) Item {
+	return Item{Key: n.Key(i), Value: n.Value(i), IsBucket: n.IsBucket(i), Page: n.id, Offset: n.offset + int64(n.bounds[2*i+1])}
 }
 
-func (n *node) child(i int) uint64 {
+// Rows returns the keys and values of a leaf's elements [from, to) as they follow each other. It
+// folds into shape what those bytes leave out: their sizes, and which are buckets.
+func (n *Node) Rows(from, to int, shape uint64) ([]byte, uint64) {
+	const multiplier = 0x9e3779b97f4a7c15
+	for i := from; i < to; i++ {
+		bounds := n.bounds[2*i : 2*i+3]
+		if shape ^= uint64(bounds[1]-bounds[0])<<32 | uint64(bounds[2]-bounds[1]); n.IsBucket(i) {
+			shape ^= 1 << 63
+		}
+		shape = bits.RotateLeft64(shape*multiplier, 31)
+	}
+	return n.data[n.bounds[2*from]:n.bounds[2*to]], shape
+}
+
+func (n *Node) child(i int) uint64 {
 	return n.file.order.Uint64(n.data[headerSize+i*elementSize+8:])
 }
 
-func (n *node) item(i int) Item {
-	key, value, end := n.span(i)
-	flags := n.file.order.Uint32(n.data[headerSize+i*elementSize:])
-	return Item{Key: n.data[key:value], Value: n.data[value:end], IsBucket: flags&bucketElement != 0, Page: n.id, Offset: n.offset + value}
-}
-
 // ordered reports whether the keys ascend within [low, high). A nil bound is open.
-func (n *node) ordered(low, high []byte) bool {
-	previous := low
-	for i := range n.count {
-		key := n.key(i)
-		if order := bytes.Compare(previous, key); order > 0 || order == 0 && i > 0 {
+func (n *Node) ordered(low, high []byte) bool {
+	if n.count == 0 {
+		return true
+	}
+	previous := n.Key(0)
+	for i := 1; i < n.count; i++ {
+		key := n.Key(i)
+		// The first eight bytes are the revision, which settles nearly every case.
+		rises := len(key) >= 8 && len(previous) >= 8 && binary.BigEndian.Uint64(previous) < binary.BigEndian.Uint64(key)
+		if !rises && bytes.Compare(previous, key) >= 0 {
 			return false
 		}
 		previous = key
 	}
-	return n.count == 0 || high == nil || bytes.Compare(previous, high) < 0
+	return bytes.Compare(low, n.Key(0)) <= 0 && (high == nil || bytes.Compare(previous, high) < 0)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/window"
 )
@@ -21,13 +22,17 @@ type Fault struct {
 
 // Walker visits trees in key order and goes on past bad pages.
 type Walker struct {
-	Visit   func(Item) error // an error ends the walk
-	OnFault func(Fault)
-	Pages   uint64 // pages reached so far
+	Visit func(Item) error // an error ends the walk
+	// VisitLeaf, if set, sees whole leaves in Visit's place. A leaf lasts until it returns.
+	VisitLeaf func(*Node) error
+	OnFault   func(Fault)
+	From      []byte // subtrees that end before this key are passed over
+	Pages     uint64 // pages reached so far
 
 	file   *File
 	reader *window.Reader
 	seen   []uint64
+	node   Node // the last one read
 }
 
 // NewWalker returns a Walker that reaches each page of the file at most once.
@@ -58,25 +63,28 @@ func (w *Walker) Bucket(ctx context.Context, bucket Item) error {
 }
 
 func (w *Walker) tree(ctx context.Context, id uint64, low, high []byte, depth int) error {
-	n, err := w.enter(id, low, high, depth)
-	if err != nil {
+	if err := w.enter(id, low, high, depth); err != nil {
 		w.OnFault(Fault{Page: id, Reason: err.Error(), Low: low, High: high})
 		return nil
 	}
-	if n.isLeaf {
-		return w.leaf(&n)
+	if w.node.isLeaf {
+		return w.leaf(&w.node)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	n.data = bytes.Clone(n.data) // the children reuse the read buffer
+	n := w.node
+	n.data, n.bounds = bytes.Clone(n.data), slices.Clone(n.bounds) // the children reuse both
 	for i := range n.count {
 		end := high
 		if i+1 < n.count {
-			end = n.key(i + 1)
+			end = n.Key(i + 1)
 		}
 		if i > 0 {
-			low = n.key(i)
+			low = n.Key(i)
+		}
+		if end != nil && w.From != nil && bytes.Compare(end, w.From) <= 0 {
+			continue
 		}
 		if err := w.tree(ctx, n.child(i), low, end, depth+1); err != nil {
 			return err
@@ -85,30 +93,33 @@ func (w *Walker) tree(ctx context.Context, id uint64, low, high []byte, depth in
 	return nil
 }
 
-func (w *Walker) enter(id uint64, low, high []byte, depth int) (node, error) {
+func (w *Walker) enter(id uint64, low, high []byte, depth int) error {
 	switch {
 	case id < 2 || id >= w.file.Current().HighWater:
-		return node{}, errors.New("is referenced but lies outside the db")
+		return errors.New("is referenced but lies outside the db")
 	case depth > deepestTree:
-		return node{}, errors.New("lies too deep in the tree")
+		return errors.New("lies too deep in the tree")
 	case id < w.file.Pages() && w.seen[id/64]&(1<<(id%64)) != 0:
-		return node{}, errors.New("is referenced twice")
+		return errors.New("is referenced twice")
 	}
-	n, err := w.file.readNode(w.reader, id)
+	n, err := w.file.readNode(w.reader, id, w.node.bounds)
 	if err != nil {
-		return node{}, err
+		return err
 	}
 	if !n.ordered(low, high) || n.count == 0 && depth > 0 {
-		return node{}, errors.New("holds keys that are out of order or belong elsewhere")
+		return errors.New("holds keys that are out of order or belong elsewhere")
 	}
 	w.seen[id/64] |= 1 << (id % 64)
-	w.Pages += n.pages
-	return n, nil
+	w.node, w.Pages = n, w.Pages+n.pages
+	return nil
 }
 
-func (w *Walker) leaf(n *node) error {
+func (w *Walker) leaf(n *Node) error {
+	if w.VisitLeaf != nil {
+		return w.VisitLeaf(n)
+	}
 	for i := range n.count {
-		if err := w.Visit(n.item(i)); err != nil {
+		if err := w.Visit(n.Item(i)); err != nil {
 			return err
 		}
 	}
@@ -121,8 +132,9 @@ func (w *Walker) EveryLeaf(ctx context.Context) error {
 		if id%1024 == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if n, err := w.file.readNode(w.reader, id); err == nil && n.isLeaf {
-			if err := w.leaf(&n); err != nil {
+		if n, err := w.file.readNode(w.reader, id, w.node.bounds); err == nil && n.isLeaf {
+			w.node = n
+			if err := w.leaf(&w.node); err != nil {
 				return err
 			}
 		}

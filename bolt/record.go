@@ -56,18 +56,17 @@ func (r *Record) decode(leaf *page.Node, i int) error {
 	if r.Tombstone = len(key) > revisionSize; !ok || leaf.IsBucket(i) || r.Tombstone && key[revisionSize] != 't' {
 		return errRevision
 	}
-	name, rest := wire.TakeBytes(stored, 1)
-	created, rest := wire.TakeNumber(rest, 2)
-	modified, rest := wire.TakeNumber(rest, 3)
-	version, rest := wire.TakeNumber(rest, 4)
-	value, rest := wire.TakeBytes(rest, 5)
-	if r.ValueOffset = 0; len(value) > 0 {
-		r.ValueOffset = leaf.End(i) - int64(len(rest)+len(value))
+	name, at := wire.Bytes(stored, 0, 1)
+	created, at := wire.Number(stored, at, 2)
+	modified, at := wire.Number(stored, at, 3)
+	version, at := wire.Number(stored, at, 4)
+	r.Key, r.CreateRevision, r.Version, r.ValueOffset = name, int64(created), int64(version), 0
+	if r.Value, at = wire.Bytes(stored, at, 5); r.Value != nil {
+		r.ValueOffset = leaf.End(i) - int64(len(stored)-at+len(r.Value))
 	}
-	lease, rest := wire.TakeNumber(rest, 6)
-	r.Key, r.Value, r.CreateRevision, r.Version, r.Lease = name, value, int64(created), int64(version), int64(lease)
-	switch {
-	case len(rest) > 0 || len(name) == 0 && len(stored) > 0:
+	lease, at := wire.Number(stored, at, 6)
+	switch r.Lease = int64(lease); {
+	case at != len(stored) || len(name) == 0 && len(stored) > 0:
 		return errContent
 	case !r.Tombstone && len(stored) > 0 && int64(modified) != r.Revision:
 		return errRevision

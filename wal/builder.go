@@ -33,30 +33,33 @@ type tornWrite struct {
 	commit uint64
 }
 
-func (b *builder) take(r record, offset, size int64) error {
-	seen := Record{Segment: b.segment, Offset: offset, Size: size, CRC: r.crc}
+var typeNames = map[int64]string{
+	etcdwal.CrcType: "crc", etcdwal.MetadataType: "metadata", etcdwal.EntryType: "entry", etcdwal.StateType: "hard-state", etcdwal.SnapshotType: "snapshot",
+}
+
+func (b *builder) take(r *record, offset, size int64) error {
+	var index, term, commit uint64
 	ok := false
 	switch r.kind {
 	case etcdwal.CrcType:
-		seen.Type, ok = "crc", offset == 0
-		if ok && b.chained && r.crc != b.crc {
+		if ok = offset == 0; ok && b.chained && r.crc != b.crc {
 			b.addDamage(Corrupt, 0, "the checksum chain does not continue from the previous segment")
 		}
 	case etcdwal.MetadataType:
-		seen.Type, ok = "metadata", b.takeMetadata(r.data, offset)
+		ok = b.takeMetadata(r.data, offset)
 	case etcdwal.EntryType:
 		var entry rawEntry
-		if entry, ok = parseEntry(r.data); ok {
-			seen.Type, seen.Index, seen.Term = "entry", entry.index, entry.term
-			b.takeEntry(entry, offset, size)
+		if ok = entry.parse(r.data); ok {
+			index, term = entry.index, entry.term
+			b.takeEntry(&entry, offset, size)
 		}
 	case etcdwal.StateType:
 		ok = b.takeHardState(r.data)
-		seen.Type, seen.Term, seen.Commit = "hard-state", b.HardState.Term, b.HardState.Commit
+		term, commit = b.HardState.Term, b.HardState.Commit
 	case etcdwal.SnapshotType:
 		var stored walpb.Snapshot
 		if ok = proto.Unmarshal(r.data, &stored) == nil && len(stored.ProtoReflect().GetUnknown()) == 0; ok {
-			seen.Type, seen.Index, seen.Term = "snapshot", stored.GetIndex(), stored.GetTerm()
+			index, term = stored.GetIndex(), stored.GetTerm()
 			b.takeSnapshot(&stored)
 		}
 	}
@@ -64,7 +67,7 @@ func (b *builder) take(r record, offset, size int64) error {
 		// The checksum does not cover a record's type.
 		b.addDamage(Corrupt, offset, "a record's content does not fit its type")
 	} else if b.onRecord != nil {
-		return b.onRecord(seen)
+		return b.onRecord(Record{Segment: b.segment, Offset: offset, Size: size, Type: typeNames[r.kind], CRC: r.crc, Index: index, Term: term, Commit: commit})
 	}
 	return nil
 }
@@ -95,7 +98,7 @@ func (b *builder) takeHardState(data []byte) bool {
 	return true
 }
 
-func (b *builder) takeEntry(raw rawEntry, offset, size int64) {
+func (b *builder) takeEntry(raw *rawEntry, offset, size int64) {
 	if b.placed < len(b.Damage) {
 		// The lost records may have overwritten the uncommitted entries before them.
 		if last := b.entries.last(); last != nil && last.Term != raw.term {
@@ -107,13 +110,12 @@ func (b *builder) takeEntry(raw rawEntry, offset, size int64) {
 	for ; b.placed < len(b.Damage); b.placed++ {
 		b.Damage[b.placed].Before = raw.index
 	}
-	b.dropFrom(raw.index)
+	if raw.index < b.next {
+		b.dropFrom(raw.index)
+	}
 	b.Committed = min(b.Committed, raw.index-1)
-	kind, fingerprint := describe(raw)
-	b.entries.add(&Entry{
-		Index: raw.index, Term: raw.term, Fingerprint: fingerprint,
-		Offset: offset, Size: uint32(size), Segment: uint16(b.segment), Kind: kind,
-	})
+	kind, sum := describe(raw)
+	b.entries.add(raw.index, raw.term, uint16(b.segment), offset, uint32(size), kind, sum)
 	b.next = raw.index + 1
 }
 

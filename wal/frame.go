@@ -69,28 +69,31 @@ func headFits(head []byte, recordSize int64) bool {
 	return int64(used) == recordSize
 }
 
-// parseFrame decodes the frame that data starts with. size is 0 unless it is whole and well formed.
-func parseFrame(data []byte) (r record, size int64) {
+// parse decodes the frame that data starts with. It returns its size, or 0 unless it is whole and
+// well formed.
+func (r *record) parse(data []byte) int64 {
 	if len(data) < wordSize {
-		return record{}, 0
+		return 0
 	}
 	recordSize, size, ok := parseWord(data)
 	if !ok || size > int64(len(data)) {
-		return record{}, 0
+		return 0
 	}
-	kind, rest := wire.TakeNumber(data[wordSize:wordSize+recordSize], 1)
-	crc, rest := wire.TakeNumber(rest, 2)
-	if r.data, rest = wire.TakeBytes(rest, 3); len(rest) > 0 || !isRecordType(int64(kind)) {
-		return record{}, 0
+	body := data[wordSize : wordSize+recordSize]
+	kind, at := wire.Number(body, 0, 1)
+	crc, at := wire.Number(body, at, 2)
+	r.kind, r.crc = int64(kind), uint32(crc)
+	if r.data, at = wire.Bytes(body, at, 3); at != len(body) || !isRecordType(r.kind) {
+		return 0
 	}
-	return record{kind: int64(kind), crc: uint32(crc), data: r.data}, size
+	return size
 }
 
 func isRecordType(kind int64) bool {
 	return kind >= etcdwal.MetadataType && kind <= etcdwal.SnapshotType
 }
 
-func (r record) follows(crc uint32) bool { return crc32.Update(crc, castagnoli, r.data) == r.crc }
+func (r *record) follows(crc uint32) bool { return crc32.Update(crc, castagnoli, r.data) == r.crc }
 
 // hasZeroSector is etcd's test for a torn write: some piece of the record, split at sector
 // boundaries, never reached the disk.
@@ -111,19 +114,20 @@ type rawEntry struct {
 	payload     []byte
 }
 
-func parseEntry(data []byte) (rawEntry, bool) {
-	kind, rest := wire.TakeNumber(data, 1)
-	term, rest := wire.TakeNumber(rest, 2)
-	index, rest := wire.TakeNumber(rest, 3)
-	payload, rest := wire.TakeBytes(rest, 4)
-	return rawEntry{kind, term, index, payload}, len(rest) == 0 && index > 0 && index < 1<<62
+func (e *rawEntry) parse(data []byte) bool {
+	at := 0
+	e.kind, at = wire.Number(data, at, 1)
+	e.term, at = wire.Number(data, at, 2)
+	e.index, at = wire.Number(data, at, 3)
+	e.payload, at = wire.Bytes(data, at, 4)
+	return at == len(data) && e.index > 0 && e.index < 1<<62
 }
 
 func parseHardState(data []byte) (HardState, bool) {
-	term, rest := wire.TakeNumber(data, 1)
-	vote, rest := wire.TakeNumber(rest, 2)
-	commit, rest := wire.TakeNumber(rest, 3)
-	return HardState{Term: term, Vote: vote, Commit: commit}, len(rest) == 0 && term > 0
+	term, at := wire.Number(data, 0, 1)
+	vote, at := wire.Number(data, at, 2)
+	commit, at := wire.Number(data, at, 3)
+	return HardState{Term: term, Vote: vote, Commit: commit}, at == len(data) && term > 0
 }
 
 // IsSegment reports whether head, the first 64 or more bytes of a file, opens a WAL segment.

@@ -43,7 +43,7 @@ func (k Kind) String() string {
 	return kindNames[k]
 }
 
-func describe(entry rawEntry) (Kind, [16]byte) {
+func describe(entry *rawEntry) (Kind, xxh3.Uint128) {
 	switch {
 	case entry.kind == uint64(raftpb.EntryConfChange):
 		// Each founding member encodes the first conf changes itself, so only their meaning is shared.
@@ -51,11 +51,11 @@ func describe(entry rawEntry) (Kind, [16]byte) {
 		for field := 1; field <= 3; field++ {
 			meaning = binary.BigEndian.AppendUint64(meaning, wire.FindInt(entry.payload, field))
 		}
-		return ConfChange, xxh3.Hash128(meaning).Bytes()
+		return ConfChange, xxh3.Hash128(meaning)
 	case entry.kind != uint64(raftpb.EntryNormal):
-		return Unknown, xxh3.Hash128(entry.payload).Bytes()
+		return Unknown, xxh3.Hash128(entry.payload)
 	}
-	return kindOfRequest(entry.payload), xxh3.Hash128(entry.payload).Bytes()
+	return kindOfRequest(entry.payload), xxh3.Hash128(entry.payload)
 }
 
 // kindOfRequest classifies on the wire, because etcd 3.7's types reject some v2 requests and

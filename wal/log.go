@@ -139,10 +139,10 @@ func (r *Reader) Payload(entry *Entry) ([]byte, error) {
 	if err != nil {
 		return nil, errors.Join(ErrChanged, err)
 	}
-	if stored, size := parseFrame(frame); size == int64(len(frame)) {
-		if decoded, ok := parseEntry(stored.data); ok && decoded.index == entry.Index {
-			return decoded.payload, nil
-		}
+	var stored record
+	var decoded rawEntry
+	if stored.parse(frame) != int64(len(frame)) || !decoded.parse(stored.data) || decoded.index != entry.Index {
+		return nil, ErrChanged
 	}
-	return nil, ErrChanged
+	return decoded.payload, nil
 }

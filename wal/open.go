@@ -61,7 +61,7 @@ func (b *builder) readSegment(ctx context.Context, scan *segmentScan) error {
 			return err
 		}
 		if bad == nil {
-			if err := b.take(parsed, scan.offset, size); err != nil {
+			if err := b.take(&parsed, scan.offset, size); err != nil {
 				return err
 			}
 			scan.offset, scan.crc, scan.seeded = scan.offset+size, parsed.crc, true
@@ -85,12 +85,13 @@ func (b *builder) readSegment(ctx context.Context, scan *segmentScan) error {
 
 // readBuffered takes the sound frames that are already in memory, which are nearly all.
 func (b *builder) readBuffered(scan *segmentScan) error {
+	var parsed record
 	for data := scan.window.Held(scan.offset); scan.seeded; {
-		parsed, size := parseFrame(data)
+		size := parsed.parse(data)
 		if size == 0 || size > scan.maxRecord || !parsed.follows(scan.crc) {
 			break
 		}
-		if err := b.take(parsed, scan.offset, size); err != nil {
+		if err := b.take(&parsed, scan.offset, size); err != nil {
 			return err
 		}
 		data, scan.offset, scan.crc = data[size:], scan.offset+size, parsed.crc
@@ -144,7 +145,7 @@ func firstIndex(segment Segment) uint64 {
 		if bad != nil || err != nil {
 			return math.MaxUint64
 		}
-		if entry, ok := parseEntry(parsed.data); ok && parsed.kind == etcdwal.EntryType {
+		if entry := new(rawEntry); entry.parse(parsed.data) && parsed.kind == etcdwal.EntryType {
 			return entry.index
 		}
 		offset += size

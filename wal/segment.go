@@ -54,8 +54,8 @@ func (s *segmentScan) read(offset int64) (record, int64, *badFrame, error) {
 	if err != nil {
 		return record{}, 0, readFailure(err), nil
 	}
-	parsed, size := parseFrame(frame)
-	if size == 0 {
+	var parsed record
+	if parsed.parse(frame) == 0 {
 		return record{}, 0, &badFrame{reason: "a record cannot be decoded"}, nil
 	}
 	return parsed, frameSize, nil, nil

@@ -1,10 +1,13 @@
 package wal
 
 import (
+	"encoding/binary"
 	"iter"
 	"math"
 	"slices"
 	"unique"
+
+	"github.com/zeebo/xxh3"
 )
 
 // Stretches end at multiples of this index, so that the logs of one cluster are cut alike.
@@ -62,28 +65,32 @@ func kindSetOf(kinds []Kind) uint32 {
 type packer struct {
 	done         []Stretch
 	open         Stretch // its lists are reused
-	fingerprints []byte
+	fingerprints [stretchLength * fingerprintSize]byte
 }
 
-func (p *packer) add(entry *Entry) {
+// add takes an Entry in pieces, because copying whole ones is a good part of the cost of Open.
+func (p *packer) add(index, term uint64, segment uint16, offset int64, size uint32, kind Kind, sum xxh3.Uint128) {
 	open := &p.open
-	if entry.Index%stretchLength == 0 || entry.Index != open.Last+1 || entry.Term != open.Term || entry.Segment != open.Segment ||
-		uint64(entry.Offset-open.offset) > math.MaxUint32 || len(open.kinds) == 0 {
+	if index%stretchLength == 0 || index != open.Last+1 || term != open.Term || segment != open.Segment ||
+		uint64(offset-open.offset) > math.MaxUint32 || len(open.kinds) == 0 {
 		p.flush()
-		open.First, open.Term, open.Segment, open.offset = entry.Index, entry.Term, entry.Segment, entry.Offset
+		open.First, open.Term, open.Segment, open.offset = index, term, segment, offset
 	}
-	open.Last, open.kinds = entry.Index, append(open.kinds, entry.Kind)
-	open.frames = append(open.frames, frameSpan{uint32(entry.Offset - open.offset), entry.Size})
-	p.fingerprints = append(p.fingerprints, entry.Fingerprint[:]...)
+	open.Last = index
+	open.kinds = append(open.kinds, kind)
+	open.frames = append(open.frames, frameSpan{uint32(offset - open.offset), size})
+	fingerprint := p.fingerprints[int(index-open.First)*fingerprintSize:]
+	binary.BigEndian.PutUint64(fingerprint, sum.Hi)
+	binary.BigEndian.PutUint64(fingerprint[8:], sum.Lo)
 }
 
 // flush closes the open stretch and returns all.
 func (p *packer) flush() []Stretch {
 	if closed := p.open; len(closed.kinds) > 0 {
 		closed.kindSet, closed.kinds, closed.frames = kindSetOf(closed.kinds), slices.Clone(closed.kinds), slices.Clone(closed.frames)
-		closed.fingerprints = unique.Make(string(p.fingerprints))
+		closed.fingerprints = unique.Make(string(p.fingerprints[:len(closed.kinds)*fingerprintSize]))
 		p.done = append(p.done, closed)
-		p.open.kinds, p.open.frames, p.fingerprints = p.open.kinds[:0], p.open.frames[:0], p.fingerprints[:0]
+		p.open.kinds, p.open.frames = p.open.kinds[:0], p.open.frames[:0]
 	}
 	return p.done
 }
@@ -113,8 +120,8 @@ func (p *packer) dropFrom(index uint64) []Entry {
 // Pack is the inverse of [Log.Between]: it takes entries in index order.
 func Pack(entries iter.Seq[Entry]) []Stretch {
 	var p packer
-	for entry := range entries {
-		p.add(&entry)
+	for e := range entries {
+		p.add(e.Index, e.Term, e.Segment, e.Offset, e.Size, e.Kind, xxh3.Uint128{Hi: binary.BigEndian.Uint64(e.Fingerprint[:]), Lo: binary.BigEndian.Uint64(e.Fingerprint[8:])})
 	}
 	return p.flush()
 }

@@ -9,7 +9,6 @@ package align
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
@@ -73,7 +72,7 @@ func (t *Timeline) Outcome(index uint64) replay.Outcome {
 
 // Index returns the entry that brought the member to a revision, or 0 if unknown.
 func (t *Timeline) Index(revision int64) uint64 {
-	at := sort.Search(len(t.Revisions), func(i int) bool { return t.Revisions[i] >= revision })
+	at, _ := slices.BinarySearch(t.Revisions, revision)
 	if at == 0 || at == len(t.Revisions) {
 		return 0
 	}

@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
@@ -86,9 +87,13 @@ func (c *Case) CompareKeys(ctx context.Context, k *KeyComparison, wanted func([]
 			}
 		}
 	}
-	for key := range history.KeyID(c.Catalog.Len()) {
+	for number, mayDiffer := range k.candidates(c.Catalog) {
+		key := history.KeyID(number)
 		if key%4096 == 0 && ctx.Err() != nil {
 			return nil, ctx.Err()
+		}
+		if !mayDiffer {
+			continue
 		}
 		difference := k.Judge(key)
 		if difference == Same || wanted != nil && !wanted(c.Catalog.Key(key)) {
@@ -106,6 +111,29 @@ func (c *Case) CompareKeys(ctx context.Context, k *KeyComparison, wanted func([]
 		}
 	}
 	return k, nil
+}
+
+// candidates tells for each key whether it can differ: one that was last written in the records
+// that all members share cannot.
+func (k *KeyComparison) candidates(catalog *history.Catalog) []bool {
+	if len(k.Stances) == 0 {
+		return nil
+	}
+	shared := math.MaxInt
+	for _, s := range k.Stances {
+		h := s.Member.DB.History
+		if s.replayed != nil || len(h.Lost) > 0 || s.Earliest < h.Compacted {
+			return slices.Repeat([]bool{true}, catalog.Len())
+		}
+		shared = min(shared, h.Shared(k.Stances[0].Member.DB.History), h.Search(s.Earliest+1))
+	}
+	candidates := make([]bool, catalog.Len())
+	for _, s := range k.Stances {
+		for i, h := shared, s.Member.DB.History; i < h.Len(); i++ {
+			candidates[h.At(i).Key] = true
+		}
+	}
+	return candidates
 }
 
 // AtHeads takes each member as it is.

@@ -49,8 +49,10 @@ func Lost(kept, other Course, split Split) Loss {
 		earliest = min(earliest, other.Timeline.Revisions[0]+1)
 	}
 	loss := Loss{AtLeast: from < earliest}
+	var records []*history.Record
 	for revision := max(from, earliest); revision <= other.History.Head; revision++ {
-		index, records := other.Timeline.Index(revision), other.History.Revision(revision)
+		index := other.Timeline.Index(revision)
+		records = other.History.AppendRevision(records[:0], revision)
 		if !isLost(kept, other, index, records, split) {
 			continue
 		}
@@ -74,15 +76,14 @@ func sameContent(a, b *history.Record) bool {
 
 func isLost(kept, other Course, index uint64, records []*history.Record, split Split) bool {
 	if index != 0 && kept.Log != nil && other.Log != nil {
-		ours, theirs := kept.Log.Find(index), other.Log.Find(index)
-		if ours != nil && theirs != nil && ours.Fingerprint != theirs.Fingerprint || ours == nil && forked(kept.Log, other.Log) {
+		if held, differs := kept.Log.Versus(other.Log, index); differs || !held && forked(kept.Log, other.Log) {
 			return true
 		}
 	}
 	switch outcome := kept.Timeline.Outcome(index); {
 	case outcome == replay.Wrote:
 		revision := kept.Timeline.Revision(index)
-		ours := kept.History.Revision(revision)
+		ours := kept.History.AppendRevision(make([]*history.Record, 0, 8), revision)
 		// Both wrote, but a transaction may have taken its other branch.
 		return revision > kept.History.Compacted && slices.ContainsFunc(records, func(record *history.Record) bool {
 			return !record.Tombstone && !slices.ContainsFunc(ours, func(our *history.Record) bool { return sameContent(record, our) })
@@ -96,9 +97,8 @@ func isLost(kept, other Course, index uint64, records []*history.Record, split S
 }
 
 func forked(a, b *chain.Log) bool {
-	last := min(a.Trusted, b.Trusted)
-	x, y := a.Find(last), b.Find(last)
-	return a.ClusterID != b.ClusterID || x != nil && y != nil && x.Fingerprint != y.Fingerprint
+	_, differs := a.Versus(b, min(a.Trusted, b.Trusted))
+	return a.ClusterID != b.ClusterID || differs
 }
 
 // everHeld reports whether the key had the record's content at the given revision or later.

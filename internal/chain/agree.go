@@ -51,6 +51,12 @@ func (a *Agreement) compare(x, y *wal.Stretch, first, last uint64) {
 	}
 }
 
+// Versus reports whether l holds an entry at index, and whether other holds another payload there.
+func (l *Log) Versus(other *Log, index uint64) (held, differs bool) {
+	ours, theirs := stretchOf(l.Stretches, index), stretchOf(other.Stretches, index)
+	return ours != nil, ours != nil && theirs != nil && !ours.Same(theirs) && ours.Entry(index).Fingerprint != theirs.Entry(index).Fingerprint
+}
+
 // resumes reports whether l has a snapshot of an entry that other holds.
 func (l *Log) resumes(other *Log) bool {
 	return slices.ContainsFunc(l.Snapshots, func(snapshot wal.Snapshot) bool {

@@ -99,12 +99,21 @@ func (c *Chain) Kind(index uint64) wal.Kind {
 func (c *Chain) seek(index uint64) bool {
 	for _, p := range c.parts {
 		if p.holds(index) {
-			s := &p.stretches[sort.Search(len(p.stretches), func(i int) bool { return p.stretches[i].Last >= index })]
+			s := stretchOf(p.stretches, index)
 			c.near, c.nearStretch, c.nearLog = Run{max(p.First, s.First), min(p.Last, s.Last)}, s, p.log
 			return true
 		}
 	}
 	return false
+}
+
+// stretchOf returns the stretch that holds index, or nil.
+func stretchOf(stretches []wal.Stretch, index uint64) *wal.Stretch {
+	at := sort.Search(len(stretches), func(i int) bool { return stretches[i].Last >= index })
+	if at == len(stretches) || stretches[at].First > index {
+		return nil
+	}
+	return &stretches[at]
 }
 
 // With returns a chain in which consecutive entries of log replace those at their indexes.

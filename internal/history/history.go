@@ -141,8 +141,14 @@ func (h *History) Between(first, last int64) iter.Seq[*Record] {
 }
 
 // Revision returns the records of one revision.
-func (h *History) Revision(revision int64) []*Record {
-	return slices.Collect(h.Between(revision, revision))
+func (h *History) Revision(revision int64) []*Record { return h.AppendRevision(nil, revision) }
+
+// AppendRevision is Revision into a given list.
+func (h *History) AppendRevision(records []*Record, revision int64) []*Record {
+	for i := h.Search(revision); i < h.Len() && h.At(i).Revision == revision; i++ {
+		records = append(records, h.At(i))
+	}
+	return records
 }
 
 // IsLive reports whether the record at a position is its key's value at a revision.

@@ -63,36 +63,43 @@ func (l *liveKeys) at(v *View) *btree.BTreeG[liveKey] {
 	if l.tree == nil {
 		l.tree, l.end = btree.NewBTreeGOptions(liveKey.less, btree.Options{NoLocks: true}), 0
 	}
-	h, keys := v.history, v.history.Catalog.snapshot()
-	for ; l.end < v.end; l.end++ {
-		l.replace(&keys, h.before(l.end), h.At(l.end))
+	h, from, to := v.history, min(l.end, v.end), max(l.end, v.end)
+	keys, forwards := h.Catalog.snapshot(), l.end < v.end
+	// Each key takes one step, from its state before its first record here to its last.
+	for i := from; i < to; i++ {
+		if int(*h.previous.at(i)) > from {
+			continue
+		}
+		earlier, later := h.before(i), h.Last(h.At(i).Key, h.At(to-1).Revision)
+		if !forwards {
+			earlier, later = later, earlier
+		}
+		l.replace(&keys, earlier, later)
 	}
-	for ; l.end > v.end; l.end-- {
-		l.replace(&keys, h.At(l.end-1), h.before(l.end-1))
-	}
+	l.end = v.end
 	return l.tree
 }
 
+func (l *liveKeys) holds(keys *keyTable, record *Record) bool {
+	return isPut(record) && (record.Lease != 0 || !l.onlyLeased) && (len(l.prefix) == 0 || bytes.HasPrefix(keys.key(record.Key), l.prefix))
+}
+
 func (l *liveKeys) replace(keys *keyTable, old, now *Record) {
-	gone, wasHeld := l.item(keys, old)
-	added, isHeld := l.item(keys, now)
-	if wasHeld && isHeld && gone.lease == added.lease {
+	wasHeld, isHeld := l.holds(keys, old), l.holds(keys, now)
+	if wasHeld && isHeld && (old.Lease == now.Lease || !l.onlyLeased) {
 		return
 	}
 	if wasHeld {
-		l.tree.Delete(gone)
+		l.tree.Delete(l.item(keys, old))
 	}
 	if isHeld {
-		l.tree.Set(added)
+		l.tree.Set(l.item(keys, now))
 	}
 }
 
-func (l *liveKeys) item(keys *keyTable, record *Record) (item liveKey, held bool) {
-	if !isPut(record) || l.onlyLeased && record.Lease == 0 {
-		return liveKey{}, false
+func (l *liveKeys) item(keys *keyTable, record *Record) liveKey {
+	if l.onlyLeased {
+		return liveKey{record.Lease, keys.key(record.Key), record.Key}
 	}
-	if item = (liveKey{key: keys.key(record.Key), id: record.Key}); l.onlyLeased {
-		item.lease = record.Lease
-	}
-	return item, bytes.HasPrefix(item.key, l.prefix)
+	return liveKey{0, keys.key(record.Key), record.Key}
 }

@@ -203,7 +203,7 @@ func (b *Builder) around() []AroundRow {
 		for _, m := range b.Members {
 			outcome := outcomeText(m, entry.Index)
 			if m.OwnLog() != nil {
-				if own := m.Log.Find(entry.Index); own != nil && own.Fingerprint != entry.Fingerprint {
+				if _, differs := m.Log.Versus(holder.Log, entry.Index); differs {
 					outcome = "other entry: " + outcome
 				}
 			}

@@ -107,13 +107,25 @@ func (r *Request) decodeV3(payload []byte) bool {
 		case 1:
 			r.ID = max(r.ID, s.Number())
 		case 100:
-			r.ID = max(r.ID, wire.FindInt(s.Data(), 1))
-			r.User, r.AuthRevision = string(wire.Find(s.Bytes, 2)), wire.FindInt(s.Bytes, 3)
+			r.decodeHeader(s.Data())
 		default:
 			s.Require(r.decodeOperation(s.Field, s.Data()))
 		}
 	}
 	return s.OK()
+}
+
+func (r *Request) decodeHeader(header []byte) {
+	for s := wire.Scan(header); s.Next(); {
+		switch s.Field {
+		case 1:
+			r.ID = max(r.ID, s.Int)
+		case 2:
+			r.User = string(s.Bytes)
+		case 3:
+			r.AuthRevision = s.Int
+		}
+	}
 }
 
 var plainNames = map[int]string{

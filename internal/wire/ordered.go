@@ -1,27 +1,32 @@
 package wire
 
-// The Take functions read a message whose fields have numbers below 16 and come in ascending
-// order, as etcd writes its rows and WAL records. They are several times quicker than a Scanner.
-// An absent or malformed field is left in place, so a message is sound only if nothing remains.
+// Number and Bytes read a message whose fields have numbers below 16 and come in ascending order,
+// as etcd writes its rows and WAL records. They are several times quicker than a Scanner. Each
+// takes a position and returns the next; a message is sound only if the last one is its length.
 
-// TakeNumber splits off the leading field if it is the given varint field.
-func TakeNumber(message []byte, field byte) (uint64, []byte) { return takeVarint(message, field<<3) }
-
-// TakeBytes splits off the leading field if it is the given length-delimited field.
-func TakeBytes(message []byte, field byte) (value, rest []byte) {
-	length, rest := takeVarint(message, field<<3|2)
-	if length > uint64(len(rest)) {
-		return nil, message
-	}
-	return rest[:length], rest[length:]
+// Number reads the varint field at a position. If another field or none is there, it gives 0.
+func Number(message []byte, at int, field byte) (value uint64, next int) {
+	return tagged(message, at, field<<3)
 }
 
-func takeVarint(message []byte, tag byte) (value uint64, rest []byte) {
-	for i := 1; i < len(message) && i <= 10 && message[0] == tag; i++ {
-		value |= uint64(message[i]&0x7f) << ((7*i - 7) & 63)
-		if message[i] < 0x80 {
-			return value, message[i+1:]
+// Bytes reads the length-delimited field at a position. If another field or none is there, it gives nil.
+func Bytes(message []byte, at int, field byte) (value []byte, next int) {
+	length, start := tagged(message, at, field<<3|2)
+	if start == at || length > uint64(len(message)-start) {
+		return nil, at
+	}
+	return message[start : start+int(length)], start + int(length)
+}
+
+// tagged is written to be small enough for the compiler to inline. It stays in place on bad bytes.
+func tagged(message []byte, at int, tag byte) (value uint64, next int) {
+	if uint(at) < uint(len(message)) && message[at] == tag {
+		for i, b := range message[at+1:] {
+			value |= uint64(b&0x7f) << (7 * i & 63)
+			if b < 0x80 && i < 10 {
+				return value, at + i + 2
+			}
 		}
 	}
-	return 0, message
+	return 0, at
 }

@@ -4,68 +4,70 @@
 // neither: values are large, and an unknown field must lead to "cannot tell".
 package wire
 
-import "google.golang.org/protobuf/encoding/protowire"
+import (
+	"encoding/binary"
+	"math"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
 
 // Scanner steps through the fields of one message.
 type Scanner struct {
-	Field int    // number of the current field
-	Int   uint64 // its value, if it is a number
-	Bytes []byte // its value, if it is length-delimited; aliases the message
-	IsInt bool
-	rest  []byte
-	bad   bool
+	Field   int    // number of the current field
+	Int     uint64 // its value, if it is a number
+	Bytes   []byte // its value, if it is length-delimited; aliases the message
+	IsInt   bool
+	message []byte
+	at      int
+	bad     bool
 }
 
 // Scan starts before the first field of message.
-func Scan(message []byte) Scanner { return Scanner{rest: message} }
+func Scan(message []byte) Scanner { return Scanner{message: message} }
 
 // Next moves to the next field. It returns false at the end and on malformed bytes.
-func (s *Scanner) Next() bool {
-	if len(s.rest) == 0 || s.bad {
-		return false
-	}
-	// Nearly every field has a one-byte tag, followed by a number or length of one byte.
-	if rest := s.rest; len(rest) >= 2 && rest[0] >= 8 && rest[0]|rest[1] < 0x80 {
-		switch end := 2 + int(rest[1]); protowire.Type(rest[0] & 7) {
-		case protowire.VarintType:
-			s.Field, s.Int, s.Bytes, s.IsInt, s.rest = int(rest[0]>>3), uint64(rest[1]), nil, true, rest[2:]
+func (s *Scanner) Next() bool { return s.at < len(s.message) && !s.bad && s.read() }
+
+func (s *Scanner) read() bool {
+	message := s.message
+	// Most fields have a one-byte tag and a one-byte length.
+	if at := s.at; at+1 < len(message) && message[at] > 7 && message[at]&0x87 == byte(protowire.BytesType) && message[at+1] < 0x80 {
+		if end := at + 2 + int(message[at+1]); end <= len(message) {
+			s.Field, s.Int, s.Bytes, s.IsInt, s.at = int(message[at]>>3), 0, message[at+2:end], false, end
 			return true
-		case protowire.BytesType:
-			if end <= len(rest) {
-				s.Field, s.Int, s.Bytes, s.IsInt, s.rest = int(rest[0]>>3), 0, rest[2:end], false, rest[end:]
-				return true
-			}
-		default:
 		}
 	}
-	number, kind, n := protowire.ConsumeTag(s.rest)
-	if n < 0 {
-		s.bad = true
-		return false
-	}
-	body := s.rest[n:]
-	s.Field, s.Int, s.Bytes, s.IsInt = int(number), 0, nil, true
-	switch kind {
-	case protowire.VarintType:
-		s.Int, n = protowire.ConsumeVarint(body)
-	case protowire.BytesType:
-		s.IsInt = false
-		s.Bytes, n = protowire.ConsumeBytes(body)
-	case protowire.Fixed64Type:
-		s.Int, n = protowire.ConsumeFixed64(body)
-	case protowire.Fixed32Type:
-		var narrow uint32
-		narrow, n = protowire.ConsumeFixed32(body)
-		s.Int = uint64(narrow)
+	tag, at := varint(message, s.at)
+	s.Field, s.Int, s.Bytes, s.IsInt = int(tag>>3), 0, nil, true
+	switch kind, left := protowire.Type(tag&7), len(message)-at; {
+	case kind == protowire.VarintType:
+		s.Int, at = varint(message, at)
+	case kind == protowire.BytesType:
+		length, start := varint(message, at)
+		if at = len(message) + 1; start < at && length <= uint64(len(message)-start) {
+			at = start + int(length)
+			s.Bytes, s.IsInt = message[start:at], false
+		}
+	case kind == protowire.Fixed64Type && left >= 8:
+		s.Int, at = binary.LittleEndian.Uint64(message[at:]), at+8
+	case kind == protowire.Fixed32Type && left >= 4:
+		s.Int, at = uint64(binary.LittleEndian.Uint32(message[at:])), at+4
 	default:
-		n = -1
+		tag = 0
 	}
-	if n < 0 {
-		s.bad = true
-		return false
+	s.at, s.bad = at, at > len(message) || tag>>3 == 0 || tag>>3 > math.MaxInt32
+	return !s.bad
+}
+
+// varint reads the number at a position. On bad bytes, next lies past the end.
+func varint(message []byte, at int) (value uint64, next int) {
+	for shift := 0; uint(at) < uint(len(message)) && shift < 64; shift += 7 {
+		b := message[at]
+		if at, value = at+1, value|uint64(b&0x7f)<<(shift&63); b < 0x80 {
+			return value, at
+		}
 	}
-	s.rest = body[n:]
-	return true
+	return 0, len(message) + 1
 }
 
 // Number returns the current field as a number, and rejects the message if it is not one.

@@ -74,6 +74,9 @@ type scanner struct {
 }
 
 func (s *scanner) leaf(leaf *page.Node) error {
+	if leaf.HasBuckets() {
+		s.stopSkimming() // this is damage, and marks do not cover it
+	}
 	for from, to := 0, 0; from < leaf.Len() && s.err == nil; from = to {
 		marking := s.skimming || s.marks.Passed != nil && len(s.Damage) == 0
 		if to = leaf.Len(); marking {

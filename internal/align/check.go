@@ -30,7 +30,7 @@ type Input struct {
 type checker struct {
 	Input
 	ctx    context.Context
-	model  replay.Model
+	model  *replay.Model
 	cursor chain.Cursor
 	view   *history.View
 	end    uint64 // the last entry that the db claims and the chain holds
@@ -38,6 +38,8 @@ type checker struct {
 	anchored bool
 	// top is the last revision before an unreadable one.
 	top int64
+	// tracedBack is set once the ledger has what traceBack can find.
+	tracedBack bool
 }
 
 // Check holds the db against the log. An error means that the context ended or a file changed.
@@ -48,7 +50,7 @@ func Check(ctx context.Context, in Input) (*Result, error) {
 }
 
 func newChecker(ctx context.Context, in Input) *checker {
-	c := &checker{Input: in, ctx: ctx, model: replay.Model{Catalog: in.DB.Catalog, Member: in.Member}, top: in.DB.Head}
+	c := &checker{Input: in, ctx: ctx, model: replay.NewModel(in.DB.Catalog, in.Member), top: in.DB.Head}
 	c.view, c.Ledger = history.NewView(history.Moment{History: in.DB}), cmp.Or(in.Ledger, &Ledger{})
 	c.Ledger.open(in.Chain.First, in.Chain.Last)
 	c.end = min(in.State.ConsistentIndex, in.Chain.Last)

@@ -58,7 +58,7 @@ func (l *Ledger) note(index uint64, revision int64) {
 // holds next.
 func (c *checker) isNextRevision(index uint64, effect *replay.Effect) bool {
 	matches := c.view.IsFollowedBy(effect.Writes)
-	if matches && !effect.Intricate {
+	if matches && !effect.Intricate && c.model.Err == nil {
 		c.Ledger.note(index, c.view.Revision()+1)
 	}
 	return matches

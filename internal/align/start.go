@@ -1,6 +1,7 @@
 package align
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
@@ -35,7 +36,10 @@ func (c *checker) checkWindow() *Result {
 	}
 	w := &window{checker: c}
 	w.deriveSide()
-	if earliest, found := w.traceBack(); found {
+	var earliest pin
+	for earliest = range c.traceBack(w.side) {
+	}
+	if c.tracedBack = true; earliest.index != 0 {
 		w.try(earliest)
 	}
 	if len(w.tried) == 0 || !w.explainsAll(w.tried[0]) {
@@ -80,14 +84,19 @@ func changesSide(kind wal.Kind) bool {
 
 // traceBack gives each revision, from the head down, to the last entry that yields it. On a
 // healthy member this finds the true start, even in a stream of identical writes.
-func (w *window) traceBack() (earliest pin, found bool) {
-	revision := w.DB.Head
-	for index := w.end; w.anchored && index >= w.Chain.First && revision > w.DB.Compacted && !w.interrupted(index); index-- {
-		if w.yields(index, revision, w.side) {
-			earliest, found, revision = pin{index, revision}, true, revision-1
+func (c *checker) traceBack(side *replay.Side) iter.Seq[pin] {
+	return func(yield func(pin) bool) {
+		revision := c.DB.Head
+		for index := c.end; c.anchored && index >= c.Chain.First && revision > c.DB.Compacted && !c.interrupted(index); index-- {
+			if !c.yields(index, revision, side) {
+				continue
+			}
+			if !yield(pin{index, revision}) {
+				return
+			}
+			revision--
 		}
 	}
-	return earliest, found
 }
 
 // tryPins walks from the earliest entries whose value some retained revision holds.

@@ -63,13 +63,21 @@ func (c *checker) walk(from *Seed, authKnownAfter uint64) *Result {
 func (w *walker) run() {
 	index := w.Timeline.Start + 1
 	w.Timeline.reserve(w.end, w.Seed)
+	scout := w.sendScout(w.Timeline.Start)
 	for ; index <= w.end && !w.gaveUp && !w.interrupted(index); index++ {
+		if scout != nil && index >= scout.reached.Load() {
+			scout.recall(w.Ledger)
+			scout = nil
+		}
 		if w.revision >= w.top && w.top < w.DB.Head || !w.advance(index) {
 			break
 		}
 		if index == w.authKnownAfter {
 			w.side.Auth = replay.NewAuth(w.State.Auth)
 		}
+	}
+	if scout != nil {
+		scout.recall(w.Ledger)
 	}
 	if w.unknown != 0 {
 		w.Limits = append(w.Limits, unknownRequest(w.unknown))

@@ -69,6 +69,9 @@ func (c *Chain) extend(runs []part, index uint64) bool {
 	return true
 }
 
+// Clone returns a chain for another goroutine.
+func (c *Chain) Clone() *Chain { return &Chain{First: c.First, Last: c.Last, parts: c.parts} }
+
 // Covers reports whether the chain holds every entry after index after, up to last.
 func (c *Chain) Covers(after, last uint64) bool {
 	return last <= after || c.First <= after+1 && last <= c.Last

@@ -93,9 +93,9 @@ func (r *reader) records(catalog *history.Catalog, bounds history.Bounds) *histo
 		if record.Tombstone = record.Sub < 0; record.Tombstone {
 			record.Sub = -1 - record.Sub
 		} else {
-			record.Create, record.Version, record.Lease, record.Value = revision-r.number(), r.number(), r.number(), r.sum()
+			record.Create, record.Version, record.Lease, record.Value = revision-r.number(), r.number(), r.number(), history.SumFrom(r.sum())
 		}
-		builder.AddInterned(record)
+		builder.AddInterned(&record)
 	}
 	return builder.Finish(bounds)
 }

@@ -137,7 +137,7 @@ func (w *writer) records(ctx context.Context, h *history.History) {
 			continue
 		}
 		w.number(int64(record.Sub), record.Revision-record.Create, record.Version, record.Lease)
-		w.sum(record.Value)
+		w.sum(record.Value.Bytes())
 	}
 }
 

@@ -3,29 +3,37 @@ package history
 import (
 	"cmp"
 	"slices"
+	"sync"
 )
 
-// Keys are interned in batches, so that members that load side by side rarely wait for each other.
-const batchSize = 256
-
-// Builder collects records in revision order.
+// Builder collects records in revision order. Keys are interned and indexed in batches, on another
+// goroutine: for small records that is half the work.
 type Builder struct {
 	history *History
-	// keys and ends are those of the last records, which are not yet interned and indexed.
+	// records is ahead of the history's by the batches.
+	records          chunked[Record]
+	filling, working *batch
+	worker           sync.WaitGroup
+}
+
+// batch is the keys of consecutive records.
+type batch struct {
 	keys []byte
 	ends []int
+	ids  []KeyID
 }
 
 // NewBuilder starts an empty history.
 func NewBuilder(catalog *Catalog) *Builder {
-	return &Builder{history: &History{Catalog: catalog, lookups: &lookups{}}}
+	return &Builder{history: &History{Catalog: catalog, lookups: &lookups{}}, filling: &batch{}, working: &batch{}}
 }
 
 // Fork starts a history with the first count records of base, most of which it shares.
 func Fork(base *History, count int) *Builder {
 	b := NewBuilder(base.Catalog)
 	h := b.history
-	h.records, h.previous = base.records.fork(count), base.previous.fork(count)
+	b.records, h.previous = base.records.fork(count), base.previous.fork(count)
+	h.records = b.records
 	h.latest, h.live, h.hasLeases = slices.Clone(base.latest), base.live, base.hasLeases
 	for i := base.Len() - 1; i >= count; i-- {
 		h.latest[base.At(i).Key], h.live = *base.previous.at(i), h.live-base.liveChange(i)
@@ -34,33 +42,45 @@ func Fork(base *History, count int) *Builder {
 }
 
 // Len is the number of records so far.
-func (b *Builder) Len() int { return b.history.Len() }
+func (b *Builder) Len() int { return b.records.len }
 
 // Add appends a record of a key, for the caller to fill in before the next call.
 func (b *Builder) Add(key []byte) *Record {
-	if len(b.ends) == batchSize {
-		b.flush()
+	const mostRecords, mostBytes = 8192, 1 << 20
+	if len(b.filling.ends) == mostRecords || len(b.filling.keys) > mostBytes {
+		b.worker.Wait()
+		b.history.records, b.filling, b.working = b.records, b.working, b.filling
+		b.worker.Go(func() { b.history.indexBatch(b.working) })
 	}
-	b.keys = append(b.keys, key...)
-	b.ends = append(b.ends, len(b.keys))
-	return b.history.records.add()
+	filling := b.filling
+	filling.keys = append(filling.keys, key...)
+	filling.ends = append(filling.ends, len(filling.keys))
+	return b.records.add()
 }
 
 // AddInterned appends a record whose Key is set.
-func (b *Builder) AddInterned(record Record) {
-	if len(b.ends) > 0 {
+func (b *Builder) AddInterned(record *Record) {
+	if len(b.filling.ends) > 0 {
 		b.flush()
 	}
-	*b.history.records.add() = record
+	*b.records.add() = *record
+	b.history.records = b.records
 	b.history.index(b.Len() - 1)
 }
 
 func (b *Builder) flush() {
-	var ids [batchSize]KeyID
-	h, first := b.history, b.Len()-len(b.ends)
-	h.Catalog.internAll(b.keys, b.ends, &ids)
-	for i := range b.ends {
-		h.At(first + i).Key = ids[i]
+	b.worker.Wait()
+	b.history.records = b.records
+	b.history.indexBatch(b.filling)
+}
+
+// indexBatch gives the last records their keys, and empties the batch.
+func (h *History) indexBatch(b *batch) {
+	first := h.Len() - len(b.ends)
+	b.ids = slices.Grow(b.ids, len(b.ends))
+	h.Catalog.internAll(b.keys, b.ends, b.ids[:len(b.ends)])
+	for i, id := range b.ids[:len(b.ends)] {
+		h.At(first + i).Key = id
 		h.index(first + i)
 	}
 	b.keys, b.ends = b.keys[:0], b.ends[:0]

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -129,37 +130,33 @@ func (c *Catalog) Intern(key []byte) KeyID {
 func hashOf(key []byte) uint64 { return xxh3.Hash(key) >> 32 }
 
 // internAll interns the keys that lie end to end in keys, and stores their IDs in ids.
-func (c *Catalog) internAll(keys []byte, ends []int, ids *[batchSize]KeyID) {
-	var hashes, firstSlots [batchSize]uint64
-	start := 0
-	for i, end := range ends {
-		hashes[i], start = hashOf(keys[start:end]), end
-	}
+func (c *Catalog) internAll(keys []byte, ends []int, ids []KeyID) {
+	const group, slotsPerCacheLine = 64, 8
+	var hashes [group]uint64
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// A large table misses the cache on every key. In a loop of their own, the misses overlap.
-	for i := range ends {
-		firstSlots[i] = c.slots[hashes[i]&uint64(len(c.slots)-1)]
-	}
-	start = 0
-	for i, end := range ends {
-		if key, slot := keys[start:end], firstSlots[i]; c.slotHolds(slot, key, hashes[i]) {
-			ids[i] = KeyID(slot) - 1
-		} else {
-			ids[i] = c.intern(key, hashes[i])
+	for first, start := 0, 0; first < len(ends); first += group {
+		ends, mask := ends[first:min(first+group, len(ends))], uint64(len(c.slots)-1)
+		from := start
+		for i, end := range ends {
+			hashes[i], from = hashOf(keys[from:end]), end
 		}
-		start = end
+		// A large table misses the cache on every key. In a loop of their own, the misses overlap.
+		touched := uint64(0)
+		for _, hash := range hashes[:len(ends)] {
+			touched |= c.slots[hash&mask] | c.slots[(hash+slotsPerCacheLine)&mask]
+		}
+		runtime.KeepAlive(touched)
+		for i, end := range ends {
+			ids[first+i], start = c.intern(keys[start:end], hashes[i]), end
+		}
 	}
-}
-
-func (c *Catalog) slotHolds(slot uint64, key []byte, hash uint64) bool {
-	return slot>>32 == hash && slot != 0 && bytes.Equal(c.key(KeyID(slot)-1), key)
 }
 
 func (c *Catalog) slotOf(key []byte, hash uint64) uint64 {
 	mask := uint64(len(c.slots) - 1)
 	for at := hash & mask; ; at = (at + 1) & mask {
-		if slot := c.slots[at]; slot == 0 || slot>>32 == hash && c.slotHolds(slot, key, hash) {
+		if slot := c.slots[at]; slot == 0 || slot>>32 == hash && bytes.Equal(c.key(KeyID(slot)-1), key) {
 			return at
 		}
 	}

@@ -15,9 +15,9 @@ func NewDraft(base Moment) *Draft {
 
 // Append adds the records of the next revision.
 func (d *Draft) Append(writes []Record) {
-	for _, record := range writes {
-		d.builder.AddInterned(record)
-		d.revision, d.end = record.Revision, d.builder.Len()
+	for i := range writes {
+		d.builder.AddInterned(&writes[i])
+		d.revision, d.end = writes[i].Revision, d.builder.Len()
 	}
 }
 
@@ -32,7 +32,7 @@ func (d *Draft) ForgetTrailingDeletes() {
 	whole := d.Seal()
 	survivors := NewBuilder(whole.Catalog)
 	for record := range whole.Live(whole.Head) {
-		survivors.AddInterned(*record)
+		survivors.AddInterned(record)
 	}
 	kept := survivors.Finish(Bounds{})
 	kept.Compacted = kept.Head

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"encoding/binary"
 	"iter"
 	"slices"
 	"sort"
@@ -10,10 +11,15 @@ import (
 )
 
 // Sum is the fingerprint of a value. It is not keyed and must never be shown or stored.
-type Sum [16]byte
+type Sum = xxh3.Uint128
 
 // SumOf fingerprints a value.
-func SumOf(value []byte) Sum { return xxh3.Hash128(value).Bytes() }
+func SumOf(value []byte) Sum { return xxh3.Hash128(value) }
+
+// SumFrom is the inverse of Sum.Bytes.
+func SumFrom(b [16]byte) Sum {
+	return Sum{Hi: binary.BigEndian.Uint64(b[:]), Lo: binary.BigEndian.Uint64(b[8:])}
+}
 
 // Record is one put or deletion.
 type Record struct {

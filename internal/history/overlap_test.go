@@ -26,7 +26,7 @@ func store(catalog *history.Catalog, seed uint64, skipped, head, compacted, eras
 	whole, kept := draft.Seal(), history.NewBuilder(catalog)
 	for i := range whole.Len() {
 		if whole.At(i).Revision > erasedTo || whole.IsLive(i, compacted) {
-			kept.AddInterned(*whole.At(i))
+			kept.AddInterned(whole.At(i))
 		}
 	}
 	return kept.Finish(history.Bounds{Compacted: compacted, Head: head})

@@ -137,7 +137,7 @@ func (b *Backend) salvage(ctx context.Context, only *request.Span) error {
 	for _, at := range slices.SortedFunc(maps.Keys(found), func(a, b place) int {
 		return cmp.Or(cmp.Compare(a.revision, b.revision), cmp.Compare(a.sub, b.sub))
 	}) {
-		builder.AddInterned(found[at])
+		builder.AddInterned(new(found[at]))
 	}
 	b.Salvaged = builder.Finish(history.Bounds{})
 	return err
@@ -155,7 +155,7 @@ func (b *Backend) OffsetOf(revision int64) int64 {
 	return 0
 }
 
-func sumOfRules(auth bolt.Auth) history.Sum {
+func sumOfRules(auth bolt.Auth) [16]byte {
 	var text bytes.Buffer
 	for _, user := range slices.Sorted(maps.Keys(auth.Users)) {
 		fmt.Fprintf(&text, "user %q %q\n", user, auth.Users[user])
@@ -168,7 +168,7 @@ func sumOfRules(auth bolt.Auth) history.Sum {
 		slices.Sort(permissions)
 		fmt.Fprintf(&text, "role %q %q\n", role, permissions)
 	}
-	return history.SumOf(text.Bytes())
+	return history.SumOf(text.Bytes()).Bytes()
 }
 
 // OrphanedLeases counts, for each lease that the db lacks, the live keys attached to it.

@@ -67,7 +67,7 @@ type Backend struct {
 	// SalvagedCount is how many records of unreadable revisions lie in unreachable pages.
 	SalvagedCount int
 	// AuthRules fingerprints users, roles and permissions. A digest holds it keyed, in their place.
-	AuthRules history.Sum
+	AuthRules [16]byte
 
 	History  *history.History `json:"-"`
 	Salvaged *history.History `json:"-"` // nil if there is none

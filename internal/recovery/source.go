@@ -93,7 +93,7 @@ func (f *finder) patchedDB() *source {
 	var donors []string
 	add := func(from *history.History, first, last int64) {
 		for record := range from.Between(first, last) {
-			builder.AddInterned(*record)
+			builder.AddInterned(record)
 		}
 	}
 	for _, hole := range own.Lost {
@@ -157,7 +157,7 @@ func (f *finder) whatIsLeft() *source {
 	})
 	builder := history.NewBuilder(f.Catalog)
 	for _, record := range records {
-		builder.AddInterned(*record)
+		builder.AddInterned(record)
 	}
 	found := &source{seed: analysis.SeedAtHead(m, f.entries), buckets: m, words: "what can be read of the db of " + m.Name}
 	keys := builder.Finish(history.Bounds{Compacted: own.Compacted, Head: own.Head})

@@ -38,6 +38,16 @@ type Model struct {
 	written map[history.KeyID]int
 }
 
+// NewModel returns a Model for the member with an ID, or 0.
+func NewModel(catalog *history.Catalog, member uint64) *Model {
+	// Short lists of models on two cores would share cache lines, and slow each other down.
+	const room = 64
+	return &Model{
+		Catalog: catalog, Member: member, chosen: make([]*request.Op, 0, room), keys: make([]history.KeyID, 0, room),
+		effect: Effect{Writes: make([]history.Record, 0, room)},
+	}
+}
+
 // Predict says what step does to the keys in view. It changes neither view nor side; the result
 // lasts until the next call.
 func (m *Model) Predict(step *Step, view *history.View, side *Side) *Effect {

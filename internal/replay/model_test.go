@@ -23,7 +23,7 @@ func predict(kind wal.Kind, payload []byte, version string) *replay.Effect {
 		Enabled: true, Users: map[string][]string{"bob": {"r"}}, Roles: map[string][]bolt.Permission{"r": {{Type: 2, Key: []byte("a")}}},
 	}})
 	step := &replay.Step{Request: request.Decode(kind, payload), Entry: wal.Entry{Index: 1}}
-	return (&replay.Model{Catalog: catalog, Member: self}).Predict(step, history.NewView(history.Moment{History: history.Empty(catalog), At: 1}), side)
+	return replay.NewModel(catalog, self).Predict(step, history.NewView(history.Moment{History: history.Empty(catalog), At: 1}), side)
 }
 
 func encode(t testing.TB, proposer uint64, txn *pb.TxnRequest) []byte {

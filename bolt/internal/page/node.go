@@ -118,30 +118,28 @@ func (n *Node) tableEnd() int64 { return headerSize + int64(n.count)*elementSize
 // extent fills in bounds and returns the node's length. bbolt packs keys and values without gaps,
 // so a changed count, position or size shows here although pages have no checksum.
 func (n *Node) extent() (int64, bool) {
-	swapped := n.file.order == binary.BigEndian
-	word := func(element []byte) int64 {
-		if swapped {
-			return int64(binary.BigEndian.Uint32(element))
+	table := n.data[headerSize:n.tableEnd()]
+	if n.file.order == binary.BigEndian {
+		table = bytes.Clone(table)
+		for word := range slices.Chunk(table, 4) {
+			slices.Reverse(word)
 		}
-		return int64(binary.LittleEndian.Uint32(element))
 	}
-	bounds, next, flags := slices.Grow(n.bounds[:0], 2*n.count+1)[:2*n.count+1], n.tableEnd(), int64(0)
-	for i := range n.count {
-		at := headerSize + i*elementSize
-		element := n.data[at : at+elementSize : at+elementSize]
-		position, keySize, valueSize := word(element), word(element[4:]), int64(0)
+	bounds, next, flags := n.bounds[:0], uint64(n.tableEnd()), uint32(0)
+	for at := uint64(headerSize); len(table) >= elementSize; at, table = at+elementSize, table[elementSize:] {
+		front, back := binary.LittleEndian.Uint64(table), binary.LittleEndian.Uint64(table[8:])
+		position, keySize, valueSize := uint32(front), uint32(front>>32), uint32(0)
 		if n.isLeaf {
-			flags, position, keySize, valueSize = flags|position, keySize, word(element[8:]), word(element[12:])
+			flags, position, keySize, valueSize = flags|position, keySize, uint32(back), uint32(back>>32)
 		}
-		if int64(at)+position != next {
+		if at+uint64(position) != next {
 			return 0, false
 		}
-		bounds[2*i], bounds[2*i+1] = uint32(next), uint32(next+keySize)
-		next += keySize + valueSize
+		bounds = append(bounds, uint32(next), uint32(next)+keySize)
+		next += uint64(keySize) + uint64(valueSize)
 	}
-	bounds[2*n.count] = uint32(next)
-	n.bounds, n.hasBuckets = bounds, flags&bucketElement != 0
-	return next, true
+	n.bounds, n.hasBuckets = append(bounds, uint32(next)), flags&bucketElement != 0
+	return int64(next), true
 }
 
 // Len is the number of elements.
@@ -156,6 +154,9 @@ func (n *Node) Value(i int) []byte { return n.data[n.bounds[2*i+1]:n.bounds[2*i+
 // End returns where element i's value ends in the file.
 func (n *Node) End(i int) int64 { return n.offset + int64(n.bounds[2*i+2]) }
 
+// HasBuckets reports whether any element of a leaf is a bucket.
+func (n *Node) HasBuckets() bool { return n.hasBuckets }
+
 // IsBucket reports whether element i of a leaf is a bucket.
 func (n *Node) IsBucket(i int) bool { return n.hasBuckets && n.flags(i)&bucketElement != 0 }
 
@@ -167,15 +168,11 @@ func (n *Node) Item(i int) Item {
 }
 
 // Rows returns the keys and values of a leaf's elements [from, to) as they follow each other. It
-// folds into shape what those bytes leave out: their sizes, and which are buckets.
+// folds into shape the sizes, which those bytes leave out.
 func (n *Node) Rows(from, to int, shape uint64) ([]byte, uint64) {
 	const multiplier = 0x9e3779b97f4a7c15
-	for i := from; i < to; i++ {
-		bounds := n.bounds[2*i : 2*i+3]
-		if shape ^= uint64(bounds[1]-bounds[0])<<32 | uint64(bounds[2]-bounds[1]); n.IsBucket(i) {
-			shape ^= 1 << 63
-		}
-		shape = bits.RotateLeft64(shape*multiplier, 31)
+	for bounds := n.bounds[2*from : 2*to+1]; len(bounds) >= 3; bounds = bounds[2:] {
+		shape = bits.RotateLeft64((shape^uint64(bounds[1]-bounds[0])<<32^uint64(bounds[2]-bounds[1]))*multiplier, 31)
 	}
 	return n.data[n.bounds[2*from]:n.bounds[2*to]], shape
 }
@@ -189,9 +186,9 @@ func (n *Node) ordered(low, high []byte) bool {
 	if n.count == 0 {
 		return true
 	}
-	previous := n.Key(0)
-	for i := 1; i < n.count; i++ {
-		key := n.Key(i)
+	data, previous := n.data, n.Key(0)
+	for bounds := n.bounds[2:]; len(bounds) >= 2; bounds = bounds[2:] {
+		key := data[bounds[0]:bounds[1]]
 		// The first eight bytes are the revision, which settles nearly every case.
 		rises := len(key) >= 8 && len(previous) >= 8 && binary.BigEndian.Uint64(previous) < binary.BigEndian.Uint64(key)
 		if !rises && bytes.Compare(previous, key) >= 0 {

@@ -1,0 +1,50 @@
+package align
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+)
+
+// scout shortens a long walk on a second core. It matches entries to revisions from the head down,
+// into a ledger of its own, until the walk meets it and takes that ledger over.
+type scout struct {
+	reached atomic.Uint64 // an index down to which it has come
+	ledger  *Ledger
+	cancel  context.CancelFunc
+	done    sync.WaitGroup
+}
+
+// sendScout returns nil if the walk after start is short, or if the work is already done.
+func (c *checker) sendScout(start uint64) *scout {
+	if c.end < start+2*ledgerPage || !c.anchored || c.tracedBack || c.Ledger.peer != nil {
+		return nil
+	}
+	in, s := c.Input, &scout{ledger: &Ledger{}}
+	in.Chain, in.Ledger = c.Chain.Clone(), s.ledger
+	ctx, cancel := context.WithCancel(c.ctx)
+	s.cancel, c.tracedBack = cancel, true
+	s.reached.Store(c.end + 1)
+	s.done.Go(func() {
+		// What an entry writes, unless refused, does not depend on the side.
+		for found := range newChecker(ctx, in).traceBack(replay.Genesis()) {
+			if found.index < s.reached.Load()-ledgerPage/8 {
+				s.reached.Store(found.index)
+			}
+		}
+	})
+	return s
+}
+
+// recall stops the scout and adds its findings to a ledger.
+func (s *scout) recall(ledger *Ledger) {
+	s.cancel()
+	s.done.Wait()
+	for i, page := range s.ledger.pages {
+		if ledger.pages[i] == nil {
+			ledger.pages[i] = page
+		}
+	}
+}

@@ -38,7 +38,7 @@ func (w *window) checkCompactedKeys(result *Result) {
 			if settled[key] = true; certain {
 				result.KeysChecked++
 				if fault, found := w.checkKey(index, op, w.DB.Get(key, at), at); found {
-					earliest = &fault
+					earliest = new(fault)
 				}
 			}
 		}

@@ -39,7 +39,7 @@ func (w *walker) repair(index uint64) bool {
 		extraFit = w.fit(index, w.revision+max(repeats, 1))
 	}
 	switch best := max(skipFit, alterFit, extraFit); {
-	case best > 0 && best == skipFit || best == 0 && w.findNextWriter(index):
+	case best > 0 && best == skipFit || best == 0 && (w.findNextWriter(index) || repeats == 0 && w.findFarWriter(index)):
 		return w.skip(index, &writes[0])
 	case alterFit == best && (best > 0 || repeats == 0):
 		return w.credit(index, Altered, firstDifferent(writes, stored))
@@ -77,6 +77,20 @@ func (w *walker) findNextWriter(index uint64) bool {
 			return true
 		}
 	}
+	return false
+}
+
+// findFarWriter looks beyond reach, for a member that refused writes for a long time. A match that
+// far away counts only if the revisions after it fit too.
+func (w *walker) findFarWriter(index uint64) bool {
+	const mostMisses = 2 // each costs a pass over the log
+	for later := index + reach + 1; w.farMisses < mostMisses && later <= w.end && !w.interrupted(later); later++ {
+		if w.yields(later, w.revision+1, w.side) && w.fit(later, w.revision) == convincing {
+			w.nextWriter = later
+			return true
+		}
+	}
+	w.farMisses++
 	return false
 }
 

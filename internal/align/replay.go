@@ -1,6 +1,7 @@
 package align
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -71,9 +72,9 @@ func (c *checker) replay(goal Goal, t twist) *Replayed {
 		checker: c, goal: goal, twist: t, draft: history.NewDraft(c.Seed.Keys),
 		Replayed: &Replayed{Side: c.Seed.Side.Clone(), Timeline: startTimeline(c.Seed.Index, c.Seed.Keys.At)},
 	}
-	stop := goal.Revision
-	if stop == 0 {
-		stop = math.MaxInt64
+	stop := cmp.Or(goal.Revision, math.MaxInt64)
+	if stop > c.Seed.Keys.At {
+		r.Timeline.reserve(min(goal.Index, c.Chain.Last), nil)
 	}
 	for index := c.Seed.Index + 1; index <= min(goal.Index, c.Chain.Last) && !c.interrupted(index); index++ {
 		if r.draft.Revision() >= stop && (t.kind != Regressed || index > t.index) {

@@ -164,7 +164,7 @@ func (s *search) twists(base *attempt) []twist {
 	const longestRepeat = 4
 	var special, plain []twist
 	var writers []uint64
-	lastAuthChange := uint64(0)
+	lastAuthChange, plainCost := uint64(0), int64(0)
 	with := func(t twist) twist {
 		t.flipped, t.flippedAt = base.twist.flipped, base.twist.flippedAt
 		return t
@@ -185,7 +185,7 @@ func (s *search) twists(base *attempt) []twist {
 		if base.Timeline.Outcome(index) != replay.Wrote {
 			continue
 		}
-		if writers = append(writers, index); !s.isSuspect(base, index) {
+		if writers = append(writers[max(0, len(writers)+1-longestRepeat):], index); !s.isSuspect(base, index) {
 			continue
 		}
 		if kind == wal.LeaseRevoke && s.step(index).User == "" {
@@ -195,8 +195,11 @@ func (s *search) twists(base *attempt) []twist {
 			special = append(special, with(twist{kind: Skipped, index: lastAuthChange, authDrift: drift}))
 		}
 		lastAuthChange = 0
-		plain = append(plain, with(twist{kind: Skipped, index: index}))
-		for _, from := range slices.Backward(writers[max(0, len(writers)-longestRepeat):]) {
+		if plainCost > s.budget {
+			continue // the budget ends before the twists so far do
+		}
+		plain, plainCost = append(plain, with(twist{kind: Skipped, index: index})), plainCost+int64(index-base.Timeline.Start)
+		for _, from := range slices.Backward(writers) {
 			plain = append(plain, with(twist{kind: Repeated, index: index, repeatFrom: from}))
 		}
 	}

@@ -107,8 +107,10 @@ func (w *window) tryPins() {
 		first := w.tried[0].Timeline
 		lastIndex, lastRevision = first.Index(first.Revisions[0]+1), first.Revisions[0]
 	}
+	// An entry makes at most one revision, or two if it was applied again.
+	entries := int64(max(w.State.ConsistentIndex, w.Chain.Last) - w.Chain.First)
 	holders := map[history.Sum][]int64{}
-	for record := range w.DB.Between(w.DB.Compacted+1, lastRevision) {
+	for record := range w.DB.Between(max(w.DB.Compacted+1, w.top-2*min(entries, w.top)-reach), lastRevision) {
 		if record.Sub == 0 && !record.Tombstone && len(holders[record.Value]) < mostPerValue {
 			holders[record.Value] = append(holders[record.Value], record.Revision)
 		}

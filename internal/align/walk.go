@@ -27,6 +27,7 @@ type walker struct {
 	unknown uint64   // the first entry that the model does not know
 
 	nextWriter  uint64 // an entry ahead that is known to write the next revision
+	farMisses   int
 	unexplained int64
 	gaveUp      bool
 }

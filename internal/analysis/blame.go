@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/align"
+	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -63,10 +64,17 @@ func (c *Case) blameReplayOverBase(pair *Pair, m *member.Member) {
 	}
 	base := own.Revisions[0]
 	repeated := own.Index(base + 1)
-	if before := theirs.Revision(repeated - 1); repeated != 0 && before != 0 && before < base && pair.Split.Revision > base {
+	if before := theirs.Revision(repeated - 1); repeated != 0 && before != 0 && before < base && pair.Split.Revision > base &&
+		(peer.Best().Seeded || pair.Split.Revision == base+1 && !repeatsItself(peer.DB.History, before+1)) {
 		fault := align.Fault{Kind: align.Repeated, Index: repeated, Revision: pair.Split.Revision, Exact: true, Count: base - before}
 		c.Blame[m] = &Blame{Fault: describeFrom(m, fault), InBase: true}
 	}
+}
+
+// repeatsItself reports whether a revision writes the same as the one before. Among such writes, one
+// too many on a member cannot be told from one too few on its peer.
+func repeatsItself(h *history.History, revision int64) bool {
+	return slices.EqualFunc(h.Revision(revision-1), h.Revision(revision), sameContent)
 }
 
 // describeFrom fills in a fault from a member on which the entry wrote.

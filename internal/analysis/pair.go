@@ -29,7 +29,9 @@ type Pair struct {
 	OneLog bool
 	// Bridged is set if a replay from the earlier db arrives at the later one.
 	Bridged bool
-	Split   *Split // nil if no revision differs
+	// Miscounted is a revision by which one of them has lost or repeated one of many identical writes, or 0.
+	Miscounted int64
+	Split      *Split // nil if no revision differs
 
 	side *SideComparison
 }
@@ -154,7 +156,15 @@ func (p *Pair) splitOfHeads() *Split {
 	short := a.DB.History.Head
 	reached := b.RevisionAt(a.Applied())
 	if short < b.DB.History.Head && (a.Applied() >= b.Applied() || reached > short && b.Best().Assumed == 0) {
-		return &Split{Revision: short + 1, Exact: p.Keys.HasWindow()}
+		// If its own log credits it with the writes just before, the lost one lies anywhere among them.
+		before := a.Best().Timeline.Revision(b.Best().Timeline.Index(short+1) - 1)
+		if before == 0 || before >= short || !a.Best().IsClean() {
+			return &Split{Revision: short + 1, Exact: p.Keys.HasWindow()}
+		}
+		p.Miscounted = short + 1
+	}
+	if p.Miscounted != 0 {
+		return &Split{Revision: p.Miscounted}
 	}
 	return nil
 }
@@ -171,6 +181,11 @@ func (p *Pair) indexOf(revision int64) uint64 {
 		if index != 0 && (first == 0 || index < first) {
 			first = index
 		}
+	}
+	// Two that were already at different revisions parted earlier, among identical writes.
+	a, b := p.A.Best(), p.B.Best()
+	if x, y := a.Timeline.Revision(first-1), b.Timeline.Revision(first-1); p.OneLog && x != y && x != 0 && y != 0 && a.IsClean() && b.IsClean() {
+		return 0
 	}
 	return first
 }

@@ -122,6 +122,9 @@ func (d *diagnosis) unprovedSplits() {
 	case refuser != nil:
 		f.Message = fmt.Sprintf("Entry %d made revision %d on %s, and nothing on %s.", split.Index, split.Revision, pair.Other(refuser).Name, refuser.Name)
 		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.", refuser.Best().Timeline.Outcome(split.Index))
+	case pair.Miscounted != 0:
+		f.Proof = "Their records agree, but the entries between their positions do not lead from one head to the other. " +
+			"One of them lost or repeated one of many identical writes, and no log shows which."
 	case pair.Keys.Altered:
 		f.Code, f.Headline = RecordAltered, "one record has different content on the members"
 		f.Message = fmt.Sprintf("Revision %d (%s) has different content: %s.", split.Revision, key, d.sides())

@@ -60,7 +60,7 @@ func divergenceText(d *report.Divergence) string {
 		return ""
 	}
 	if !d.Exact {
-		return fmt.Sprintf("at or before revision %d. This is a bound: the revisions before it are compacted.", d.Revision)
+		return fmt.Sprintf("at or before revision %d. The evidence does not show the exact one.", d.Revision)
 	}
 	text := fmt.Sprintf("revision %d", d.Revision)
 	if d.RaftIndex != nil {

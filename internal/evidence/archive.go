@@ -33,7 +33,7 @@ func compressionOf(head []byte) decompressor {
 		return func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
 	case has("\x28\xb5\x2f\xfd") || has("\x50\x2a\x4d\x18"):
 		return func(r io.Reader) (io.ReadCloser, error) {
-			decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(2<<30))
+			decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(4), zstd.WithDecoderMaxWindow(2<<30))
 			if err != nil {
 				return nil, err
 			}

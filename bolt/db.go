@@ -31,9 +31,19 @@ const (
 	BadRecord DamageKind = "record"
 )
 
+// PageCause names the damage of kind BadPage that bbolt itself is sure to notice.
+type PageCause string
+
+// The causes. Later releases may add some.
+const (
+	NotItself PageCause = PageCause(page.NotItself) // the header states another page, or is zero
+	BadLink   PageCause = PageCause(page.BadLink)   // a branch leads to what cannot be its child
+)
+
 // Damage is a part of the file that could not be used.
 type Damage struct {
 	Kind   DamageKind
+	Cause  PageCause `json:",omitempty"` // empty for other damage
 	Page   uint64
 	Offset int64
 	Bucket string // empty if the damage is not within one bucket
@@ -128,7 +138,7 @@ func (db *DB) bucket(name string) (page.Item, bool) {
 
 func (db *DB) pageDamage(fault page.Fault, bucket string) Damage {
 	return Damage{
-		Kind: BadPage, Page: fault.Page, Offset: int64(min(fault.Page, db.file.Pages())) * db.file.PageSize,
+		Kind: BadPage, Cause: PageCause(fault.Cause), Page: fault.Page, Offset: int64(min(fault.Page, db.file.Pages())) * db.file.PageSize,
 		Bucket: bucket, Reason: fmt.Sprintf("page %d %s", fault.Page, fault.Reason),
 	}
 }

@@ -12,7 +12,7 @@ import (
 // the same byte for byte, however they are laid out in pages.
 type Mark struct {
 	Rows int
-	// Sum is not keyed: do not publish it.
+	// Sum is not keyed and can change between releases: do not publish or store it.
 	Sum [16]byte
 }
 

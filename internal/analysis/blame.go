@@ -7,6 +7,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/align"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/order"
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -156,7 +157,9 @@ func (c *Case) findFirst() {
 func (c *Case) group() {
 	// Those that take a side go first: one that stops before a split agrees with both.
 	members := c.Where((*member.Member).HasKeys)
-	slices.SortStableFunc(members, func(a, b *member.Member) int { return c.disagreements(b) - c.disagreements(a) })
+	slices.SortStableFunc(members, func(a, b *member.Member) int {
+		return order.FalseFirst(c.disagreesWithAnyone(b), c.disagreesWithAnyone(a))
+	})
 	for _, m := range members {
 		fits := func(group []*member.Member) bool {
 			return !slices.ContainsFunc(group, func(other *member.Member) bool {
@@ -177,12 +180,8 @@ func (c *Case) group() {
 	slices.SortFunc(c.Groups, func(a, b []*member.Member) int { return given(a[0], b[0]) })
 }
 
-// disagreements is 1 if m disagrees with anyone, and otherwise 0.
-func (c *Case) disagreements(m *member.Member) int {
-	if slices.ContainsFunc(c.Pairs, func(p *Pair) bool { return p.Has(m) && p.Disagrees() }) {
-		return 1
-	}
-	return 0
+func (c *Case) disagreesWithAnyone(m *member.Member) bool {
+	return slices.ContainsFunc(c.Pairs, func(p *Pair) bool { return p.Has(m) && p.Disagrees() })
 }
 
 // IsWrong reports whether the evidence proves a member's keys or leases wrong.

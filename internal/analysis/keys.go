@@ -149,17 +149,16 @@ func (c *Case) AtHeads() *KeyComparison {
 	return k
 }
 
-// AtRevision takes each member at one revision. It also returns the members that do not hold it.
-func (c *Case) AtRevision(revision int64) (*KeyComparison, []*member.Member) {
+// AtRevision takes each member at one revision. It fails if one does not hold it.
+func (c *Case) AtRevision(revision int64) (*KeyComparison, error) {
 	k := &KeyComparison{}
-	var lacking []*member.Member
 	for _, m := range c.Where((*member.Member).HasKeys) {
-		if revision < m.DB.History.Compacted || revision > m.DB.History.Head {
-			lacking = append(lacking, m)
+		if err := m.RequireRevision(revision); err != nil {
+			return nil, err
 		}
 		k.Stances = append(k.Stances, Stance{Member: m, Earliest: revision, Latest: revision})
 	}
-	return k, lacking
+	return k, nil
 }
 
 // AtOneIndex brings the members to the lowest index that they have all applied, so that lag is no
@@ -167,7 +166,7 @@ func (c *Case) AtRevision(revision int64) (*KeyComparison, []*member.Member) {
 // there is nothing to list, and the comparison has no stances.
 func (c *Case) AtOneIndex() *KeyComparison {
 	members := c.Where(func(m *member.Member) bool {
-		return m.HasKeys() && (c.First == nil || c.Blame[m] != nil || c.disagreements(m) > 0 || m.DB.History.Head >= c.First.Revision)
+		return m.HasKeys() && (c.First == nil || c.Blame[m] != nil || c.disagreesWithAnyone(m) || m.DB.History.Head >= c.First.Revision)
 	})
 	k := &KeyComparison{}
 	if len(members) == 0 {

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
@@ -61,9 +60,9 @@ func backendStartup(m *member.Member) *Startup {
 		case damage.Kind == bolt.OneMeta:
 		case damage.Kind == bolt.Truncated && len(m.DB.Damage) > 1:
 			return &Startup{Fails, "fatal error: fault (SIGBUS)", damage.Reason}
-		case strings.Contains(damage.Reason, "zeros") || strings.Contains(damage.Reason, "identifies"):
+		case damage.Cause == bolt.NotItself:
 			return &Startup{Fails, fmt.Sprintf("panic: assertion failed: Page expected to be: %d, but self identifies as ...", damage.Page), damage.Reason}
-		case strings.Contains(damage.Reason, "referenced") || strings.Contains(damage.Reason, "neither"):
+		case damage.Cause == bolt.BadLink:
 			return &Startup{Fails, "panic: freepages: failed to get all reachable pages", damage.Reason}
 		default:
 			doubt = &Startup{Outcome: Unsure, Reason: damage.Reason + ", and whether etcd notices depends on the bytes"}

@@ -3,7 +3,6 @@ package member
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 )
 
@@ -26,8 +25,8 @@ func (m *Member) Hashes(ctx context.Context, revision int64) (Hashes, error) {
 	if revision == 0 {
 		revision = keys.Head
 	}
-	if revision < keys.Compacted || revision > keys.Head {
-		return Hashes{}, fmt.Errorf("%s does not hold revision %d; it holds %d to %d", m.Name, revision, keys.Compacted, keys.Head)
+	if err := m.RequireRevision(revision); err != nil {
+		return Hashes{}, err
 	}
 	table := crc32.MakeTable(crc32.Castagnoli)
 	hashes := Hashes{Revision: revision, KV: crc32.Checksum([]byte("key"), table)}

@@ -5,6 +5,7 @@
 package member
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -135,6 +136,14 @@ func (m *Member) HasKeys() bool {
 // HasHead reports whether the db's newest revision is known.
 func (m *Member) HasHead() bool {
 	return m.HasKeys() && !m.DB.History.LostIn(m.DB.History.Head+1, m.DB.History.Head+1)
+}
+
+// RequireRevision fails unless the db, which must have keys, holds a revision.
+func (m *Member) RequireRevision(revision int64) error {
+	if keys := m.DB.History; revision < keys.Compacted || revision > keys.Head {
+		return fmt.Errorf("%s does not hold revision %d; it holds %d to %d", m.Name, revision, keys.Compacted, keys.Head)
+	}
+	return nil
 }
 
 // Applied is the db's consistent index, or 0.

@@ -16,6 +16,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/order"
 	"github.com/etcd-forensics/etcd-forensics/internal/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/request"
 )
@@ -62,7 +63,7 @@ func NewPlan(ctx context.Context, c *analysis.Case, suspects []string, keep stri
 		furthest := slices.MaxFunc(group, func(a, b *member.Member) int { return cmp.Compare(a.DB.History.Head, b.DB.History.Head) })
 		p.Choices = append(p.Choices, &Choice{Members: group, IsWrong: c.IsWrong(group[0]), Course: analysis.CourseOf(furthest)})
 	}
-	slices.SortStableFunc(p.Choices, func(a, b *Choice) int { return cmp.Compare(rank(a.IsWrong), rank(b.IsWrong)) })
+	slices.SortStableFunc(p.Choices, func(a, b *Choice) int { return order.FalseFirst(a.IsWrong, b.IsWrong) })
 	if err := p.choose(ctx, c, keep); err != nil {
 		return nil, err
 	}
@@ -94,20 +95,13 @@ func NewPlan(ctx context.Context, c *analysis.Case, suspects []string, keep stri
 	return p, nil
 }
 
-func rank(isWorse bool) int {
-	if isWorse {
-		return 1
-	}
-	return 0
-}
-
 // byFitness orders members that agree: a readable db first, then sound files, then progress.
 func byFitness(a, b *member.Member, suspects []string) int {
 	return cmp.Or(
-		cmp.Compare(rank(!isWhole(a)), rank(!isWhole(b))),
-		cmp.Compare(rank(slices.Contains(suspects, a.Name)), rank(slices.Contains(suspects, b.Name))),
+		order.FalseFirst(!isWhole(a), !isWhole(b)),
+		order.FalseFirst(slices.Contains(suspects, a.Name), slices.Contains(suspects, b.Name)),
 		cmp.Compare(b.DB.History.Head, a.DB.History.Head),
-		cmp.Compare(rank(a.OwnLog() == nil), rank(b.OwnLog() == nil)),
+		order.FalseFirst(a.OwnLog() == nil, b.OwnLog() == nil),
 	)
 }
 

@@ -1,10 +1,12 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/order"
 	"github.com/etcd-forensics/etcd-forensics/internal/request"
 )
 
@@ -47,8 +49,8 @@ func (b *Builder) Election(prefix []byte) (*Election, error) {
 	}
 	e := &Election{SchemaVersion: SchemaVersion, Leaders: []Leader{}, Members: []string{}, Disagreements: []Succession{}, Notes: []string{}}
 	slices.SortStableFunc(lanes, func(x, y *lane) int {
-		if order := b.wrongness(x.Member) - b.wrongness(y.Member) + len(x.DB.History.Lost) - len(y.DB.History.Lost); order != 0 {
-			return order
+		if byHealth := cmp.Or(order.FalseFirst(b.IsWrong(x.Member), b.IsWrong(y.Member)), len(x.DB.History.Lost)-len(y.DB.History.Lost)); byHealth != 0 {
+			return byHealth
 		}
 		return int(y.DB.History.Head - x.DB.History.Head)
 	})

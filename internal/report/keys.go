@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/order"
 	"github.com/etcd-forensics/etcd-forensics/internal/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
@@ -99,10 +100,9 @@ type DiffOptions struct {
 func (b *Builder) Diff(options DiffOptions) (*Diff, error) {
 	comparison, at := b.AtOneIndex(), "head against head"
 	if options.Revision != 0 {
-		var lacking []*member.Member
-		if comparison, lacking = b.AtRevision(options.Revision); len(lacking) > 0 {
-			keys := lacking[0].DB.History
-			return nil, fmt.Errorf("%s does not hold revision %d; it holds %d to %d", lacking[0].Name, options.Revision, keys.Compacted, keys.Head)
+		var err error
+		if comparison, err = b.AtRevision(options.Revision); err != nil {
+			return nil, err
 		}
 		at = fmt.Sprintf("at revision %d", options.Revision)
 	} else if options.Heads || comparison.Index == 0 {
@@ -142,7 +142,7 @@ func (b *Builder) keys(comparison *analysis.KeyComparison, filter Filter, listRe
 	}
 	keys := Keys{Total: len(comparison.InContent), Undecided: comparison.Undecided, RaftIndex: prose.Known(comparison.Index), ComparedAt: []ComparedAt{}}
 	// The reference goes first.
-	slices.SortStableFunc(comparison.Stances, func(x, y analysis.Stance) int { return b.wrongness(x.Member) - b.wrongness(y.Member) })
+	slices.SortStableFunc(comparison.Stances, func(x, y analysis.Stance) int { return order.FalseFirst(b.IsWrong(x.Member), b.IsWrong(y.Member)) })
 	for _, stance := range comparison.Stances {
 		at := ComparedAt{Member: stance.Member.Name}
 		if stance.Earliest == stance.Latest {
@@ -177,13 +177,6 @@ func (b *Builder) keys(comparison *analysis.KeyComparison, filter Filter, listRe
 		keys.Differences = append(keys.Differences, b.difference(comparison, key))
 	}
 	return keys, nil
-}
-
-func (b *Builder) wrongness(m *member.Member) int {
-	if b.IsWrong(m) {
-		return 1
-	}
-	return 0
 }
 
 func (c *Counts) inContent() int { return c.Missing + c.Extra + c.Different }

@@ -60,9 +60,9 @@ func (f *File) readNode(through *window.Reader, id uint64, spare []uint32) (Node
 	}
 	if stated := f.order.Uint64(first); stated != id {
 		if window.AllZero(first) {
-			return Node{}, errors.New("reads as zeros")
+			return Node{}, flaw{NotItself, "reads as zeros"}
 		}
-		return Node{}, fmt.Errorf("identifies itself as page %d", stated)
+		return Node{}, flaw{NotItself, fmt.Sprintf("identifies itself as page %d", stated)}
 	}
 	if err := n.readHeader(first); err != nil {
 		return Node{}, err
@@ -108,7 +108,7 @@ func (n *Node) readHeader(header []byte) error {
 	flags := order.Uint16(header[8:])
 	n.isLeaf, n.count, n.pages = flags == leafFlag, int(order.Uint16(header[10:])), uint64(order.Uint32(header[12:]))+1
 	if !n.isLeaf && (flags != branchFlag || n.count == 0) {
-		return fmt.Errorf("is neither a branch nor a leaf (flags %#x)", flags)
+		return flaw{BadLink, fmt.Sprintf("is neither a branch nor a leaf (flags %#x)", flags)}
 	}
 	return nil
 }

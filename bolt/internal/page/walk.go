@@ -12,14 +12,6 @@ import (
 // A tree of this depth would hold more keys than any disk.
 const deepestTree = 32
 
-// Fault is a page that could not be used, and the keys [Low, High) that were under it.
-// A nil bound is open.
-type Fault struct {
-	Page      uint64
-	Reason    string
-	Low, High []byte
-}
-
 // Walker visits trees in key order and goes on past bad pages.
 type Walker struct {
 	Visit func(Item) error // an error ends the walk
@@ -64,7 +56,8 @@ func (w *Walker) Bucket(ctx context.Context, bucket Item) error {
 
 func (w *Walker) tree(ctx context.Context, id uint64, low, high []byte, depth int) error {
 	if err := w.enter(id, low, high, depth); err != nil {
-		w.OnFault(Fault{Page: id, Reason: err.Error(), Low: low, High: high})
+		known, _ := errors.AsType[flaw](err)
+		w.OnFault(Fault{Page: id, Cause: known.cause, Reason: err.Error(), Low: low, High: high})
 		return nil
 	}
 	if w.node.isLeaf {
@@ -96,11 +89,11 @@ func (w *Walker) tree(ctx context.Context, id uint64, low, high []byte, depth in
 func (w *Walker) enter(id uint64, low, high []byte, depth int) error {
 	switch {
 	case id < 2 || id >= w.file.Current().HighWater:
-		return errors.New("is referenced but lies outside the db")
+		return flaw{BadLink, "is referenced but lies outside the db"}
 	case depth > deepestTree:
 		return errors.New("lies too deep in the tree")
 	case id < w.file.Pages() && w.seen[id/64]&(1<<(id%64)) != 0:
-		return errors.New("is referenced twice")
+		return flaw{BadLink, "is referenced twice"}
 	}
 	n, err := w.file.readNode(w.reader, id, w.node.bounds)
 	if err != nil {

@@ -74,8 +74,11 @@ damage:
 
 KEYS  ?= 600000
 SHAPE ?= kubernetes
+VALUE ?= 0
+COLD  ?= false
 bench: build $(CACHE)/etcd-3.6.18
-	go run ./fixtures/bench -tool $(TOOL) -etcd $(CACHE)/etcd-3.6.18 -etcdutl $(CACHE)/etcdutl-3.6.18 -cache $(CACHE) -keys $(KEYS) -shape $(SHAPE)
+	go run ./fixtures/bench -tool $(TOOL) -etcd $(CACHE)/etcd-3.6.18 -etcdutl $(CACHE)/etcdutl-3.6.18 -cache $(CACHE) \
+		-keys $(KEYS) -shape $(SHAPE) -value $(VALUE) -cold=$(COLD)
 
 # Rewrites the docs, schemas and expected outputs that tests keep true.
 generate:

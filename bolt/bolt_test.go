@@ -118,3 +118,29 @@ func FuzzPages(f *testing.F) {
 		}
 	})
 }
+
+func TestAnInlineBucketOutOfOrderIsDamage(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "db")
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{NoSync: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	row := func(revision uint64) []byte {
+		return append(binary.BigEndian.AppendUint64(nil, revision), "_\x00\x00\x00\x00\x00\x00\x00\x00t"...)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		bucket, err := tx.CreateBucket([]byte("key"))
+		for revision := uint64(2); revision < 21 && err == nil; revision++ {
+			err = bucket.Put(row(revision), []byte("\x0a\x01k"))
+		}
+		return err
+	})
+	if closeErr := db.Close(); err != nil || closeErr != nil {
+		t.Fatal(err, closeErr)
+	}
+	content := fixtures.Used(t, path)
+	_, known, _ := beyond(t, content, nil)
+	if _, _, scan := beyond(t, bytes.Replace(content, row(18), row(2), 1), known); len(known) != 1 || len(scan.Damage) != 1 {
+		t.Errorf("got the marks %v and the damage %v", known, scan.Damage)
+	}
+}

@@ -110,9 +110,7 @@ func (b *builder) takeEntry(raw *rawEntry, offset, size int64) {
 	for ; b.placed < len(b.Damage); b.placed++ {
 		b.Damage[b.placed].Before = raw.index
 	}
-	if raw.index < b.next {
-		b.dropFrom(raw.index)
-	}
+	b.dropFrom(raw.index)
 	b.Committed = min(b.Committed, raw.index-1)
 	kind, sum := describe(raw)
 	b.entries.add(raw.index, raw.term, uint16(b.segment), offset, uint32(size), kind, sum)

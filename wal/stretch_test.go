@@ -2,6 +2,7 @@ package wal_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 
@@ -59,5 +61,26 @@ func TestOverwritesAcrossStretches(t *testing.T) {
 		if packed := (&wal.Log{Stretches: wal.Pack(slices.Values(got))}); !slices.Equal(entriesOf(packed), got) {
 			t.Errorf("seed %d: Pack changed the entries", seed)
 		}
+	}
+}
+
+func TestEntriesStayInOrderAfterASnapshotWithinThem(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "wal")
+	writer, err := etcdwal.Create(zap.NewNop(), folder, []byte{0x08, 1, 0x10, 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	save := func(term, index uint64) error {
+		return writer.Save(&raftpb.HardState{Term: &term, Commit: &index}, []*raftpb.Entry{{Term: &term, Index: &index}})
+	}
+	for index := range uint64(9) {
+		err = errors.Join(err, save(2, index+1))
+	}
+	snapshot := &walpb.Snapshot{Index: new(uint64(5)), Term: new(uint64(3)), ConfState: &raftpb.ConfState{}}
+	if err := errors.Join(err, writer.SaveSnapshot(snapshot), save(3, 6), writer.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if got := entriesOf(open(t, fixtures.Used(t, filepath.Join(folder, name)))); len(got) != 6 || got[5].Term != 3 {
+		t.Errorf("got %v", got)
 	}
 }

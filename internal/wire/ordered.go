@@ -23,10 +23,14 @@ func tagged(message []byte, at int, tag byte) (value uint64, next int) {
 	if uint(at) < uint(len(message)) && message[at] == tag {
 		for i, b := range message[at+1:] {
 			value |= uint64(b&0x7f) << (7 * i & 63)
-			if b < 0x80 && i < 10 {
+			if b < 0x80 && i<<7+int(b) < overflow {
 				return value, at + i + 2
 			}
 		}
 	}
 	return 0, at
 }
+
+// overflow is 2 as the tenth byte of a varint, which has room for one bit: the byte's position
+// times 128, plus its value.
+const overflow = 9<<7 + 2

@@ -63,7 +63,7 @@ func (s *Scanner) read() bool {
 func varint(message []byte, at int) (value uint64, next int) {
 	for shift := 0; uint(at) < uint(len(message)) && shift < 64; shift += 7 {
 		b := message[at]
-		if at, value = at+1, value|uint64(b&0x7f)<<(shift&63); b < 0x80 {
+		if at, value = at+1, value|uint64(b&0x7f)<<(shift&63); b < 0x80 && (shift < 63 || b < 2) {
 			return value, at
 		}
 	}

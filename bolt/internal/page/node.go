@@ -96,7 +96,7 @@ func unreadable(err error) error {
 func (f *File) inlineNode(bucket Item) (Node, error) {
 	n := Node{file: f, id: bucket.Page, offset: bucket.Offset + bucketHeaderSize, data: bucket.Value[bucketHeaderSize:]}
 	if len(n.data) >= headerSize && n.readHeader(n.data) == nil && n.isLeaf && n.tableEnd() <= int64(len(n.data)) {
-		if extent, ok := n.extent(); ok && extent == int64(len(n.data)) {
+		if extent, ok := n.extent(); ok && extent == int64(len(n.data)) && n.ordered(nil, nil) {
 			return n, nil
 		}
 	}

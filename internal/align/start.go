@@ -99,9 +99,9 @@ func (c *checker) traceBack(side *replay.Side) iter.Seq[pin] {
 	}
 }
 
-// tryPins walks from the earliest entries whose value some retained revision holds.
+// tryPins walks from the earliest entries whose put some retained revision holds.
 func (w *window) tryPins() {
-	const mostWalks, mostPerValue = 8, 4
+	const mostWalks, mostPerPut = 8, 4
 	lastIndex, lastRevision := w.end, w.top
 	if len(w.tried) > 0 && w.tried[0].FaultCount == 0 && !w.tried[0].Timeline.IsEmpty() {
 		first := w.tried[0].Timeline
@@ -109,10 +109,10 @@ func (w *window) tryPins() {
 	}
 	// An entry makes at most one revision, or two if it was applied again.
 	entries := int64(max(w.State.ConsistentIndex, w.Chain.Last) - w.Chain.First)
-	holders := map[history.Sum][]int64{}
+	holders := map[uint64][]int64{}
 	for record := range w.DB.Between(max(w.DB.Compacted+1, w.top-2*min(entries, w.top)-reach), lastRevision) {
-		if record.Sub == 0 && !record.Tombstone && len(holders[record.Value]) < mostPerValue {
-			holders[record.Value] = append(holders[record.Value], record.Revision)
+		if put := hashOfPut(record.Key, record.Value, record.Lease); record.Sub == 0 && !record.Tombstone && len(holders[put]) < mostPerPut {
+			holders[put] = append(holders[put], record.Revision)
 		}
 	}
 	for index := w.Chain.First; index <= lastIndex && len(w.tried) < mostWalks && !w.interrupted(index); index++ {
@@ -121,7 +121,9 @@ func (w *window) tryPins() {
 		}
 		var candidates []int64
 		for _, op := range w.step(index).Op.Writes() {
-			candidates = append(candidates, holders[history.SumOf(op.Value)]...)
+			if key, known := w.DB.Catalog.Find(op.Key); known && op.Type == request.Put {
+				candidates = append(candidates, holders[hashOfPut(key, history.SumOf(op.Value), op.Lease)]...)
+			}
 		}
 		for _, revision := range candidates {
 			walked := slices.ContainsFunc(w.tried, func(r *Result) bool { return r.Timeline.Revision(index) == revision })
@@ -130,6 +132,11 @@ func (w *window) tryPins() {
 			}
 		}
 	}
+}
+
+// hashOfPut only picks candidates, so a collision is harmless.
+func hashOfPut(key history.KeyID, value history.Sum, lease int64) uint64 {
+	return value.Lo + uint64(key)*0x9e3779b97f4a7c15 + uint64(lease)*0xc2b2ae3d27d4eb4f
 }
 
 // try walks from a pin, after moving it back over the entries that fit before it.

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -45,14 +46,7 @@ func main() {
 func run(ctx context.Context, arguments []string, std streams) int {
 	p := &program{streams: std}
 	done := make(chan error, 1)
-	go func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				done <- fmt.Errorf("internal error, please report it: %v\n%s", cause, debug.Stack())
-			}
-		}()
-		done <- p.execute(ctx, arguments)
-	}()
+	go func() { done <- parallel.Guard(func() error { return p.execute(ctx, arguments) }) }()
 	var err error
 	select {
 	case err = <-done:

@@ -13,7 +13,8 @@ const ledgerPage = 4096
 // gives the same result with any Ledger.
 type Ledger struct {
 	first, last uint64 // the chain that was checked
-	// pages hold, for an entry, the revision whose records are what it writes on the one before.
+	// pages hold, by entry, a revision r: applied to the db at r-1, the entry writes the records of r.
+	// They hold 0 where none is known.
 	pages []*[ledgerPage]int64
 	// genesis is the plain replay from an empty store to the revision at which it ends; or nil.
 	genesis *Replayed

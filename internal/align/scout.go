@@ -2,9 +2,9 @@ package align
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
 )
 
@@ -14,7 +14,7 @@ type scout struct {
 	reached atomic.Uint64 // an index down to which it has come
 	ledger  *Ledger
 	cancel  context.CancelFunc
-	done    sync.WaitGroup
+	done    parallel.Task
 }
 
 // sendScout returns nil if the walk after start is short, or if the work is already done.
@@ -27,8 +27,8 @@ func (c *checker) sendScout(start uint64) *scout {
 	ctx, cancel := context.WithCancel(c.ctx)
 	s.cancel, c.tracedBack = cancel, true
 	s.reached.Store(c.end + 1)
-	s.done.Go(func() {
-		// What an entry writes, unless refused, does not depend on the side.
+	s.done.Start(func() {
+		// Any side will do: the ledger leaves out the entries whose writes depend on it.
 		for found := range newChecker(ctx, in).traceBack(replay.Genesis()) {
 			if found.index < s.reached.Load()-ledgerPage/8 {
 				s.reached.Store(found.index)

@@ -117,8 +117,6 @@ func (c *Case) borrowStates(ctx context.Context) error {
 				err = c.bridge(ctx, pair, m)
 			} else if pair.Keys.Differs != 0 && pair.OneLog && !m.Best().Seeded {
 				err = c.replayFromPeer(ctx, m, peer)
-			} else if pair.Keys.Differs == 0 && pair.OneLog {
-				err = c.countFromPeer(ctx, pair, m)
 			}
 			if err != nil {
 				return err
@@ -145,23 +143,6 @@ func (c *Case) bridge(ctx context.Context, pair *Pair, m *member.Member) error {
 		pair.Keys.Differs, pair.Keys.Exact = first.Revision, false
 	}
 	return nil
-}
-
-// countFromPeer catches a lost or repeated write among identical ones. All records agree, and each
-// db fits the log on its own, but the entries after the peer's last do not lead to m's head.
-// Either member may be the wrong one.
-func (c *Case) countFromPeer(ctx context.Context, pair *Pair, m *member.Member) error {
-	peer, entries := pair.Other(m), c.Chain(m, m.Applied())
-	reached := m.RevisionAt(peer.Applied())
-	if peer.Applied() >= m.Applied() || reached == 0 || reached >= peer.DB.History.Head || peer.DB.History.Head > m.DB.History.Head ||
-		!entries.Covers(peer.Applied(), m.Applied()) {
-		return nil
-	}
-	result, err := m.CheckAgainst(ctx, entries, SeedAtHead(peer, entries))
-	if err == nil && result.First() != nil {
-		pair.Miscounted = result.First().Revision
-	}
-	return err
 }
 
 // SeedAtHead returns a member's db as a start for the entries after it.

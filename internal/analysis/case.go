@@ -9,15 +9,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/digest"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -53,7 +51,7 @@ func Load(ctx context.Context, set *evidence.Set, options Options) (*Case, error
 		return nil, err
 	}
 	turns := member.Turns(len(set.Members))
-	err = inParallel(ctx, len(set.Members), func(ctx context.Context, i int) (err error) {
+	err = parallel.For(ctx, len(set.Members), func(ctx context.Context, i int) (err error) {
 		defer turns[i].End()
 		c.Members[i], err = c.load(ctx, set.Members[i], turns[i], header, options)
 		return err
@@ -127,23 +125,6 @@ func commonHeader(ctx context.Context, set *evidence.Set, policy *redact.Policy)
 	return common, nil
 }
 
-// inParallel runs work for 0 to count-1. A panic becomes an error, so that it cannot pass for a verdict.
-func inParallel(ctx context.Context, count int, work func(context.Context, int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	for i := range count {
-		group.Go(func() (err error) {
-			defer func() {
-				if cause := recover(); cause != nil {
-					err = fmt.Errorf("internal error, please report it: %v\n%s", cause, debug.Stack())
-				}
-			}()
-			return work(ctx, i)
-		})
-	}
-	return group.Wait()
-}
-
 // Compare holds the members against each other.
 func (c *Case) Compare(ctx context.Context) error {
 	for i, a := range c.Members {
@@ -151,7 +132,7 @@ func (c *Case) Compare(ctx context.Context) error {
 			c.Pairs = append(c.Pairs, &Pair{A: a, B: b})
 		}
 	}
-	for _, stage := range []func(context.Context) error{c.comparePairs, c.borrowLogs, c.borrowStates} {
+	for _, stage := range []func(context.Context) error{c.comparePairs, c.borrowLogs, c.borrowStates, c.countRevisions} {
 		if err := stage(ctx); err != nil {
 			return err
 		}

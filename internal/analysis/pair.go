@@ -7,6 +7,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/chain"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/replay"
 )
 
@@ -28,10 +29,11 @@ type Pair struct {
 	// OneLog is set if both dbs are known to count their indexes along the same log.
 	OneLog bool
 	// Bridged is set if a replay from the earlier db arrives at the later one.
-	Bridged bool
-	// Miscounted is a revision by which one of them has lost or repeated one of many identical writes, or 0.
-	Miscounted int64
-	Split      *Split // nil if no revision differs
+	Bridged  bool
+	Miscount *Miscount // nil if there is none
+	// Uncounted is set if there may be a Miscount, which digests cannot settle.
+	Uncounted bool
+	Split     *Split // nil if no revision differs
 
 	side *SideComparison
 }
@@ -54,7 +56,7 @@ func (p *Pair) Disagrees() bool { return p.Unrelated || p.Split != nil || p.Logs
 // failing to show otherwise.
 func (p *Pair) IsLinked() bool {
 	switch {
-	case p.Disagrees():
+	case p.Disagrees() || p.Uncounted:
 		return false
 	case p.Keys == nil:
 		return p.Logs.Joined || p.OneLog
@@ -63,7 +65,7 @@ func (p *Pair) IsLinked() bool {
 }
 
 func (c *Case) comparePairs(ctx context.Context) error {
-	return inParallel(ctx, len(c.Pairs), func(ctx context.Context, i int) error {
+	return parallel.For(ctx, len(c.Pairs), func(ctx context.Context, i int) error {
 		c.Pairs[i].compare()
 		return ctx.Err()
 	})
@@ -112,8 +114,8 @@ func (p *Pair) findSplit() {
 	if byLog := p.splitOfTimelines(); byLog != nil && (p.Split == nil || byLog.Revision < p.Split.Revision || !p.Split.Exact && byLog.Revision == p.Split.Revision) {
 		p.Split = byLog
 	}
-	if p.Split == nil {
-		p.Split = p.splitOfHeads()
+	if p.Split == nil && p.Miscount != nil {
+		p.Split = new(p.Miscount.Split)
 	}
 	if p.Split != nil && p.Split.Exact && p.Split.Index == 0 && !p.OtherCluster {
 		p.Split.Index = p.indexOf(p.Split.Revision)
@@ -143,32 +145,6 @@ func (p *Pair) splitOfTimelines() *Split {
 	return nil
 }
 
-// splitOfHeads catches a member whose records all agree but which is short of revisions for the
-// entries that it has applied.
-func (p *Pair) splitOfHeads() *Split {
-	a, b := p.A, p.B
-	if !p.OneLog || !a.HasHead() || !b.HasHead() {
-		return nil
-	}
-	if a.DB.History.Head > b.DB.History.Head {
-		a, b = b, a
-	}
-	short := a.DB.History.Head
-	reached := b.RevisionAt(a.Applied())
-	if short < b.DB.History.Head && (a.Applied() >= b.Applied() || reached > short && b.Best().Assumed == 0) {
-		// If its own log credits it with the writes just before, the lost one lies anywhere among them.
-		before := a.Best().Timeline.Revision(b.Best().Timeline.Index(short+1) - 1)
-		if before == 0 || before >= short || !a.Best().IsClean() {
-			return &Split{Revision: short + 1, Exact: p.Keys.HasWindow()}
-		}
-		p.Miscounted = short + 1
-	}
-	if p.Miscounted != 0 {
-		return &Split{Revision: p.Miscounted}
-	}
-	return nil
-}
-
 // indexOf returns the earlier of the entries that wrote a revision on the two members.
 func (p *Pair) indexOf(revision int64) uint64 {
 	first := uint64(0)
@@ -181,6 +157,9 @@ func (p *Pair) indexOf(revision int64) uint64 {
 		if index != 0 && (first == 0 || index < first) {
 			first = index
 		}
+	}
+	if first == 0 {
+		return 0
 	}
 	// Two that were already at different revisions parted earlier, among identical writes.
 	a, b := p.A.Best(), p.B.Best()

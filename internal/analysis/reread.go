@@ -7,12 +7,13 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 )
 
 // Hashes returns each member's hashes at a revision; 0 means its head.
 func (c *Case) Hashes(ctx context.Context, revision int64) ([]member.Hashes, error) {
 	hashes := make([]member.Hashes, len(c.Members))
-	return hashes, inParallel(ctx, len(hashes), func(ctx context.Context, i int) (err error) {
+	return hashes, parallel.For(ctx, len(hashes), func(ctx context.Context, i int) (err error) {
 		hashes[i], err = c.Members[i].Hashes(ctx, revision)
 		return err
 	})
@@ -25,7 +26,7 @@ func (c *Case) SumFiles(ctx context.Context) (map[*evidence.File]string, error) 
 		files = append(files, m.Files.Files()...)
 	}
 	sums := make([]string, len(files))
-	err := inParallel(ctx, len(files), func(ctx context.Context, i int) (err error) {
+	err := parallel.For(ctx, len(files), func(ctx context.Context, i int) (err error) {
 		if sums[i], err = files[i].SHA256(ctx); err != nil {
 			sums[i] = "unreadable"
 		}

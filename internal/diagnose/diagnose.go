@@ -173,6 +173,9 @@ func (d *diagnosis) whyNotVouched() string {
 	if !slices.ContainsFunc(d.Members, (*member.Member).HasKeys) {
 		return "there is no db to check"
 	}
+	if _, members := d.pairsWhere(func(p *analysis.Pair) bool { return p.Uncounted }); len(members) > 0 {
+		return fmt.Sprintf("the heads of %s may not fit the entries between them, and only their full volumes can show it", names(members))
+	}
 	linked := d.Members[:1:1]
 	for i := 0; i < len(linked); i++ {
 		for _, pair := range d.Pairs {

@@ -122,7 +122,7 @@ func (d *diagnosis) unprovedSplits() {
 	case refuser != nil:
 		f.Message = fmt.Sprintf("Entry %d made revision %d on %s, and nothing on %s.", split.Index, split.Revision, pair.Other(refuser).Name, refuser.Name)
 		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.", refuser.Best().Timeline.Outcome(split.Index))
-	case pair.Miscounted != 0:
+	case pair.Miscount != nil && pair.Miscount.Unplaced:
 		f.Proof = "Their records agree, but the entries between their positions do not lead from one head to the other. " +
 			"One of them lost or repeated one of many identical writes, and no log shows which."
 	case pair.Keys.Altered:

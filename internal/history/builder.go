@@ -3,7 +3,8 @@ package history
 import (
 	"cmp"
 	"slices"
-	"sync"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 )
 
 // Builder collects records in revision order. Keys are interned and indexed in batches, on another
@@ -13,7 +14,7 @@ type Builder struct {
 	// records is ahead of the history's by the batches.
 	records          chunked[Record]
 	filling, working *batch
-	worker           sync.WaitGroup
+	worker           parallel.Task
 }
 
 // batch is the keys of consecutive records.
@@ -50,7 +51,7 @@ func (b *Builder) Add(key []byte) *Record {
 	if len(b.filling.ends) == mostRecords || len(b.filling.keys) > mostBytes {
 		b.worker.Wait()
 		b.history.records, b.filling, b.working = b.records, b.working, b.filling
-		b.worker.Go(func() { b.history.indexBatch(b.working) })
+		b.worker.Start(func() { b.history.indexBatch(b.working) })
 	}
 	filling := b.filling
 	filling.keys = append(filling.keys, key...)

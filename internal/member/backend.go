@@ -8,11 +8,10 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/request"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -30,16 +29,17 @@ func loadBackend(ctx context.Context, file *evidence.File, catalog *history.Cata
 	b.AuthRules = sumOfRules(b.State.Auth)
 	// A copy that stopped at an unlucky byte has the size of a saved snapshot.
 	b.Saved = snap.HasTrailer(file.Size) && !slices.ContainsFunc(b.State.Damage, func(d bolt.Damage) bool { return d.Kind == bolt.Truncated })
-	group, ctx := errgroup.WithContext(ctx)
-	if b.Saved && only == nil {
-		group.Go(func() error {
+	err = parallel.Both(ctx, func(ctx context.Context) error {
+		if b.Saved && only == nil {
 			sound, _ := snap.VerifyTrailer(ctx, file, file.Size)
 			b.BadChecksum = !sound
-			return ctx.Err()
-		})
+		}
+		return ctx.Err()
+	}, func(ctx context.Context) error { return b.readHistory(ctx, catalog, turn, only) })
+	if err != nil {
+		return nil, err
 	}
-	group.Go(func() error { return b.readHistory(ctx, catalog, turn, only) })
-	return b, group.Wait()
+	return b, nil
 }
 
 func valuesOf(file *evidence.File, catalog *history.Catalog) uint16 {

@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/etcd-forensics/etcd-forensics/internal/chain"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/request"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -35,28 +34,23 @@ func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog,
 	m.Leftovers, m.skipCompacted = files.Leftovers, options.SkipCompacted
 	m.readSnaps()
 	var log *wal.Log
-	group, groupCtx := errgroup.WithContext(ctx)
-	if len(files.WAL) > 0 && (!options.SkipLog || len(files.Received) > 0) {
-		group.Go(func() (err error) {
-			defer turn.logRead.pass()
-			if err = turn.awaitCore(groupCtx); err == nil {
-				log, err = OpenWAL(groupCtx, files, wal.Options{MaxRecordSize: options.MaxEntry})
-			}
-			return err
-		})
-	} else {
-		turn.logRead.pass()
-	}
-	group.Go(func() (err error) {
+	err := parallel.Both(ctx, func(ctx context.Context) (err error) {
+		defer turn.logRead.pass()
+		if len(files.WAL) == 0 || options.SkipLog && len(files.Received) == 0 {
+			return nil
+		}
+		if err = turn.awaitCore(ctx); err == nil {
+			log, err = OpenWAL(ctx, files, wal.Options{MaxRecordSize: options.MaxEntry})
+		}
+		return err
+	}, func(ctx context.Context) (err error) {
 		defer turn.dbRead.pass()
 		if files.DB != nil {
-			if m.DB, err = loadBackend(groupCtx, files.DB, catalog, turn, options.Only); err == nil {
-				turn.backend = m.DB
-			}
+			turn.backend, err = loadBackend(ctx, files.DB, catalog, turn, options.Only)
 		}
 		return err
 	})
-	if err := group.Wait(); err != nil {
+	if m.DB = turn.backend; err != nil {
 		return nil, err
 	}
 	if log != nil {

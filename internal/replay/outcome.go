@@ -106,8 +106,8 @@ type Effect struct {
 	Refusal Outcome
 	// Doubts may each refuse it; those in Likely do so on the newest patch of this release.
 	Doubts, Likely Doubt
-	// Intricate is set unless the only things in the Side that the entry depends on are alarms,
-	// auth, and the leases that it revokes or that its Writes show.
+	// Intricate is set if the outcome depends on the cluster version, on the compaction point, or
+	// on a lease that Writes do not show.
 	Intricate bool
 	doubtedAs Outcome
 }

@@ -1,0 +1,56 @@
+// Package parallel runs work on other goroutines so that a panic there can be reported like any
+// failure, and cannot end the process before it has cleaned up.
+package parallel
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Guard runs work and turns a panic into an error, so that it cannot pass for a verdict.
+func Guard(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error, please report it: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return work()
+}
+
+// For runs work for 0 to count-1, a few at a time and starting in that order. The first error
+// cancels the rest.
+func For(ctx context.Context, count int, work func(context.Context, int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i := range count {
+		group.Go(func() error { return Guard(func() error { return work(ctx, i) }) })
+	}
+	return group.Wait()
+}
+
+// Both runs two pieces of work side by side.
+func Both(ctx context.Context, first, second func(context.Context) error) error {
+	return For(ctx, 2, func(ctx context.Context, i int) error { return []func(context.Context) error{first, second}[i](ctx) })
+}
+
+// Task is background work that cannot fail. The zero value is idle.
+type Task struct {
+	running sync.WaitGroup
+	failure error
+}
+
+// Start must not be called again before Wait.
+func (t *Task) Start(work func()) {
+	t.running.Go(func() { t.failure = Guard(func() error { work(); return nil }) })
+}
+
+// Wait panics if the work did.
+func (t *Task) Wait() {
+	if t.running.Wait(); t.failure != nil {
+		panic(t.failure)
+	}
+}

@@ -82,8 +82,8 @@ func (r *record) parse(data []byte) int64 {
 	body := data[wordSize : wordSize+recordSize]
 	kind, at := wire.Number(body, 0, 1)
 	crc, at := wire.Number(body, at, 2)
-	r.kind, r.crc = int64(kind), uint32(crc)
-	if r.data, at = wire.Bytes(body, at, 3); at != len(body) || !isRecordType(r.kind) {
+	length, at := wire.Length(body, at, 3)
+	if r.kind, r.crc, r.data = int64(kind), uint32(crc), body[at:]; length != uint64(len(r.data)) || !isRecordType(r.kind) {
 		return 0
 	}
 	return size
@@ -119,8 +119,9 @@ func (e *rawEntry) parse(data []byte) bool {
 	e.kind, at = wire.Number(data, at, 1)
 	e.term, at = wire.Number(data, at, 2)
 	e.index, at = wire.Number(data, at, 3)
-	e.payload, at = wire.Bytes(data, at, 4)
-	return at == len(data) && e.index > 0 && e.index < 1<<62
+	length, at := wire.Length(data, at, 4)
+	e.payload = data[at:]
+	return length == uint64(len(e.payload)) && e.index > 0 && e.index < 1<<62
 }
 
 func parseHardState(data []byte) (HardState, bool) {

@@ -1,6 +1,6 @@
 package wire
 
-// Number and Bytes read a message whose fields have numbers below 16 and come in ascending order,
+// These functions read a message whose fields have numbers below 16 and come in ascending order,
 // as etcd writes its rows and WAL records. They are several times quicker than a Scanner. Each
 // takes a position and returns the next; a message is sound only if the last one is its length.
 
@@ -11,11 +11,17 @@ func Number(message []byte, at int, field byte) (value uint64, next int) {
 
 // Bytes reads the length-delimited field at a position. If another field or none is there, it gives nil.
 func Bytes(message []byte, at int, field byte) (value []byte, next int) {
-	length, start := tagged(message, at, field<<3|2)
+	length, start := Length(message, at, field)
 	if start == at || length > uint64(len(message)-start) {
 		return nil, at
 	}
 	return message[start : start+int(length)], start + int(length)
+}
+
+// Length is Bytes up to the start of the value, which is quicker for a message's last field: it is
+// sound only if the length is all that is left.
+func Length(message []byte, at int, field byte) (length uint64, start int) {
+	return tagged(message, at, field<<3|2)
 }
 
 // tagged is written to be small enough for the compiler to inline. It stays in place on bad bytes.

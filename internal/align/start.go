@@ -121,7 +121,7 @@ func (w *window) tryPins() {
 		}
 		var candidates []int64
 		for _, op := range w.step(index).Op.Writes() {
-			if key, known := w.DB.Catalog.Find(op.Key); known && op.Type == request.Put {
+			if key, known := w.DB.Catalog.Find(op.Key); known && op.Type == request.Put && w.isRetained(key) {
 				candidates = append(candidates, holders[hashOfPut(key, history.SumOf(op.Value), op.Lease)]...)
 			}
 		}
@@ -132,6 +132,12 @@ func (w *window) tryPins() {
 			}
 		}
 	}
+}
+
+// isRetained reports whether the key was written above the compaction point.
+func (w *window) isRetained(key history.KeyID) bool {
+	record := w.DB.Last(key, w.DB.Head)
+	return record != nil && record.Revision > w.DB.Compacted
 }
 
 // hashOfPut only picks candidates, so a collision is harmless.

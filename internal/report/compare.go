@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -102,13 +104,18 @@ func (b *Builder) Comparison() (*Comparison, error) {
 	if result.Verdict == diagnose.Unrelated {
 		atOneIndex = &analysis.KeyComparison{}
 	}
-	if c.Keys, err = b.keys(atOneIndex, Filter{}, false); err != nil {
+	heads := b.AtHeads()
+	err = parallel.Both(b.Ctx, func(context.Context) (err error) {
+		c.Keys, err = b.keys(atOneIndex, Filter{}, false)
+		return err
+	}, func(ctx context.Context) error {
+		_, err := b.CompareKeys(ctx, heads, nil)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	if heads := b.AtHeads(); len(heads.Stances) > 1 {
-		if _, err := b.CompareKeys(b.Ctx, heads, nil); err != nil {
-			return nil, err
-		}
+	if len(heads.Stances) > 1 {
 		c.Keys.HeadAgainstHead = new(len(heads.InContent))
 	}
 	return c, nil
@@ -126,7 +133,12 @@ func (b *Builder) facts(alone bool) (diagnose.Facts, error) {
 			continue
 		}
 		split, taken := analysis.Split{Revision: blame.Revision, Exact: blame.Exact}, analysis.CourseOf(m)
-		facts.Departures[m] = diagnose.Departure{Missed: analysis.Lost(taken, *dictated, split), Extra: analysis.Lost(*dictated, taken, split), Peers: peers}
+		departure := diagnose.Departure{Peers: peers}
+		var extra parallel.Task
+		extra.Start(func() { departure.Extra = analysis.Lost(*dictated, taken, split) })
+		departure.Missed = analysis.Lost(taken, *dictated, split)
+		extra.Wait()
+		facts.Departures[m] = departure
 		if key, known := b.Catalog.Find(blame.Key); known {
 			facts.Subject[string(blame.Key)] = b.describeObject(b.object(nearest(dictated.History, key, blame.Revision)))
 		}

@@ -62,11 +62,13 @@ soak: $(SOAK_ETCD)
 	go test ./compare -run RealEtcd -v -timeout 2h -parallel 4 -runs 102 -etcd $$(echo $(SOAK_ETCD) | tr ' ' ,)
 
 FUZZTIME ?= 5m
+# Shrinking each new input would otherwise take most of the time.
+FUZZ     := -run - -fuzztime $(FUZZTIME) -fuzzminimizetime 10x -fuzz
 fuzz:
-	go test ./bolt -run - -fuzz FuzzPages -fuzztime $(FUZZTIME)
-	go test ./wal -run - -fuzz FuzzFrames -fuzztime $(FUZZTIME)
-	go test ./snap -run - -fuzz FuzzSnap -fuzztime $(FUZZTIME)
-	go test ./internal/replay -run - -fuzz FuzzPayload -fuzztime $(FUZZTIME)
+	go test ./bolt $(FUZZ) FuzzPages
+	go test ./wal $(FUZZ) FuzzFrames
+	go test ./snap $(FUZZ) FuzzSnap
+	go test ./internal/replay $(FUZZ) FuzzPayload
 
 damage:
 	go test -c -o bin/damage.test ./cmd/etcd-forensics

@@ -6,8 +6,12 @@ import (
 	"slices"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/fixtures/synthetic"
+	"github.com/etcd-forensics/etcd-forensics/internal/align"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
@@ -62,12 +66,17 @@ func requireSameAsAlone(t *testing.T, members []*evidence.Member) (borrowed int)
 	return borrowed
 }
 
-func inBothOrders(t *testing.T, arguments ...string) (borrowed int) {
+func open(t *testing.T, arguments ...string) *evidence.Set {
 	set, err := evidence.Open(t.Context(), arguments, evidence.Options{Limits: evidence.DefaultLimits})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer set.Close()
+	t.Cleanup(set.Close)
+	return set
+}
+
+func inBothOrders(t *testing.T, arguments ...string) (borrowed int) {
+	set := open(t, arguments...)
 	borrowed = requireSameAsAlone(t, set.Members)
 	slices.Reverse(set.Members)
 	return borrowed + requireSameAsAlone(t, set.Members)
@@ -96,6 +105,41 @@ func TestSharingChangesNoLongHistory(t *testing.T) {
 		}
 		if borrowed := inBothOrders(t, folder); borrowed < 10_000 {
 			t.Errorf("%s: only %d records were shared", name, borrowed)
+		}
+	}
+}
+
+// A ledger lists both edited puts: one from a peer with another entry, one although it must be refused.
+func TestAKnownMatchHidesNoFault(t *testing.T) {
+	const edited = 3*402 + 1
+	for want, edit := range map[align.FaultKind]func(member int, logged *pb.PutRequest, stored *mvccpb.KeyValue){
+		align.Altered: func(member int, logged *pb.PutRequest, _ *mvccpb.KeyValue) {
+			if member == 3 {
+				logged.Value = []byte("only in this log")
+			}
+		},
+		align.NotRefused: func(_ int, logged *pb.PutRequest, stored *mvccpb.KeyValue) {
+			const revoked = 401
+			logged.Lease, stored.Lease = revoked, revoked
+		},
+	} {
+		cluster, folder := synthetic.Cluster{Puts: 3000, Deletes: true, ValueSize: 8, Purged: 100}, t.TempDir()
+		cluster.Edit = func(member, put int, logged *pb.PutRequest, stored *mvccpb.KeyValue) {
+			if put == edited {
+				edit(member, logged, stored)
+			}
+		}
+		if _, err := cluster.Write(folder); err != nil {
+			t.Fatal(err)
+		}
+		set := open(t, folder)
+		catalog, turns := history.NewCatalog(), member.Turns(3)
+		var last *member.Member
+		for i, files := range set.Members {
+			last = load(t, files, catalog, turns[i])
+		}
+		if fault := last.Check.First(); fault == nil || fault.Kind != want {
+			t.Errorf("want a fault of kind %s, got %+v", want, fault)
 		}
 	}
 }

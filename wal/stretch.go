@@ -110,10 +110,12 @@ func (p *packer) last() *Stretch {
 func (p *packer) dropFrom(index uint64) []Entry {
 	log := Log{Stretches: p.flush()}
 	dropped := slices.Collect(log.Between(index, math.MaxUint64))
-	if p.done = p.done[:log.search(index)]; len(p.done) < len(log.Stretches) && log.Stretches[len(p.done)].First < index {
-		p.done = log.Stretches[:len(p.done)+1]
-		p.done[len(p.done)-1].Last = index - 1
+	kept := log.search(index)
+	if kept < len(p.done) && p.done[kept].First < index {
+		p.done[kept].Last = index - 1
+		kept++
 	}
+	p.done = p.done[:kept]
 	return dropped
 }
 

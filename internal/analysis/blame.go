@@ -195,7 +195,7 @@ func (c *Case) IsWrong(m *member.Member) bool {
 			return false
 		}
 		lacking := pair.Side().Lacking[m]
-		return len(lacking) > 0 && slices.ContainsFunc(lacking, func(id int64) bool { return len(m.DB.History.Leased(id, m.DB.History.Head)) > 0 })
+		return len(lacking) > 0 && slices.ContainsFunc(lacking, func(id int64) bool { return m.DB.History.CountLeased(id) > 0 })
 	})
 }
 

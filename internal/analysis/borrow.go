@@ -109,7 +109,7 @@ func (c *Case) borrowStates(ctx context.Context) error {
 		for _, m := range []*member.Member{pair.A, pair.B} {
 			peer := pair.Other(m)
 			if pair.Keys == nil || pair.OtherCluster || pair.Logs.Conflicts > 0 || !canBorrow(m) || !canBorrow(peer) ||
-				m.Best().Seeded && !pair.Keys.HasWindow() || !m.Best().IsClean() || !peer.Best().IsClean() || len(peer.DB.History.Lost) > 0 {
+				m.Best().Seeded && !pair.Keys.HasWindow() || !m.Best().IsClean() || !isSound(peer) {
 				continue
 			}
 			var err error

@@ -84,7 +84,7 @@ func (c *Chain) FromGenesis() bool {
 
 // Entry returns the entry at an index from First to Last and the log that holds it; otherwise nil.
 func (c *Chain) Entry(index uint64) (*wal.Entry, *Log) {
-	if !c.seek(index) {
+	if !c.reach(index) {
 		return nil, nil
 	}
 	return new(c.nearStretch.Entry(index)), c.nearLog
@@ -92,13 +92,13 @@ func (c *Chain) Entry(index uint64) (*wal.Entry, *Log) {
 
 // Kind returns the kind of the entry at an index from First to Last.
 func (c *Chain) Kind(index uint64) wal.Kind {
-	if !c.near.holds(index) {
-		c.seek(index)
-	}
+	c.reach(index)
 	return c.nearStretch.Kind(index)
 }
 
-// seek makes near hold index, if the chain does.
+// reach makes near hold index, if the chain does.
+func (c *Chain) reach(index uint64) bool { return c.near.holds(index) || c.seek(index) }
+
 func (c *Chain) seek(index uint64) bool {
 	for _, p := range c.parts {
 		if p.holds(index) {
@@ -148,9 +148,7 @@ func (c *Cursor) Step(entry *wal.Entry, log *Log) *replay.Step {
 
 // StepAt is Step for the entry at an index from First to Last.
 func (c *Cursor) StepAt(entries *Chain, index uint64) *replay.Step {
-	if !entries.near.holds(index) {
-		entries.seek(index)
-	}
+	entries.reach(index)
 	c.step.Entry = entries.nearStretch.Entry(index)
 	return c.load(entries.nearLog)
 }

@@ -61,7 +61,7 @@ func (d *diagnosis) leasesAgainstLog(m *member.Member, lost, extra []int64) {
 	if len(lost) > 0 {
 		keys := 0
 		for _, id := range lost {
-			keys += len(m.DB.History.Leased(id, m.DB.History.Head))
+			keys += m.DB.History.CountLeased(id)
 		}
 		f.Message = fmt.Sprintf("%s lacks %s, which the log grants and never revokes.", m.Name, leaseList(lost))
 		if keys > 0 {

@@ -82,7 +82,7 @@ type History struct {
 type lookups struct {
 	nextOnce, leaseOnce sync.Once
 	next                []int32 // by position: the position of the key's record after it, or 0
-	byLease             map[int64][]int32
+	leased              map[int64]int
 
 	mu      sync.Mutex
 	longRun map[KeyID][]int32 // positions of keys that are too often rewritten to walk
@@ -260,21 +260,15 @@ func (h *History) IsCertain(key KeyID, revision int64) bool {
 	return !h.LostIn(since, revision)
 }
 
-// Leased returns the keys attached to a lease at a revision, in no order.
-func (h *History) Leased(lease, revision int64) []KeyID {
+// CountLeased is the number of keys that are attached to a lease at the head.
+func (h *History) CountLeased(lease int64) int {
 	h.leaseOnce.Do(func() {
-		h.byLease = map[int64][]int32{}
-		for i := range h.Len() {
-			if id := h.At(i).Lease; id != 0 {
-				h.byLease[id] = append(h.byLease[id], int32(i))
+		h.leased = map[int64]int{}
+		for record := range h.Live(h.Head) {
+			if record.Lease != 0 {
+				h.leased[record.Lease]++
 			}
 		}
 	})
-	var keys []KeyID
-	for _, position := range h.byLease[lease] {
-		if h.IsLive(int(position), revision) {
-			keys = append(keys, h.At(int(position)).Key)
-		}
-	}
-	return keys
+	return h.leased[lease]
 }

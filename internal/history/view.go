@@ -61,18 +61,25 @@ func (v *View) Get(key KeyID) *Record {
 	return v.history.Get(key, v.revision)
 }
 
-// Find is Catalog.Find. It tries the key of the next record first, which is the one that the next
-// entry of a log nearly always names.
-func (v *View) Find(key []byte) (KeyID, bool) {
+// nextKey reports whether key is that of the next record, which the next entry of a log nearly
+// always names. That spares a lookup in the Catalog.
+func (v *View) nextKey(key []byte) (KeyID, bool) {
 	if h := v.history; v.end < h.Len() && bytes.Equal(h.keys.key(h.At(v.end).Key), key) {
 		return h.At(v.end).Key, true
+	}
+	return 0, false
+}
+
+func (v *View) find(key []byte) (KeyID, bool) {
+	if id, isNext := v.nextKey(key); isNext {
+		return id, true
 	}
 	return v.history.Catalog.Find(key)
 }
 
-// Intern is Catalog.Intern by way of Find.
+// Intern is a quicker Catalog.Intern.
 func (v *View) Intern(key []byte) KeyID {
-	if id, known := v.Find(key); known {
+	if id, isNext := v.nextKey(key); isNext {
 		return id
 	}
 	return v.history.Catalog.Intern(key)
@@ -105,7 +112,7 @@ func (v *View) NextHas(matches func(*Record) bool) bool {
 // InSpan appends to keys those in span that have a value, in byte order.
 func (v *View) InSpan(keys []KeyID, span request.Span) []KeyID {
 	if len(span.End) == 0 {
-		if key, known := v.Find(span.Key); known && v.Get(key) != nil {
+		if key, known := v.find(span.Key); known && v.Get(key) != nil {
 			keys = append(keys, key)
 		}
 		return keys

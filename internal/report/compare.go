@@ -105,19 +105,22 @@ func (b *Builder) Comparison() (*Comparison, error) {
 		atOneIndex = &analysis.KeyComparison{}
 	}
 	heads := b.AtHeads()
+	var headCount *int
 	err = parallel.Both(b.Ctx, func(context.Context) (err error) {
 		c.Keys, err = b.keys(atOneIndex, Filter{}, false)
 		return err
 	}, func(ctx context.Context) error {
+		if len(heads.Stances) < 2 {
+			return nil
+		}
 		_, err := b.CompareKeys(ctx, heads, nil)
+		headCount = new(len(heads.InContent))
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if len(heads.Stances) > 1 {
-		c.Keys.HeadAgainstHead = new(len(heads.InContent))
-	}
+	c.Keys.HeadAgainstHead = headCount
 	return c, nil
 }
 

@@ -167,7 +167,7 @@ func (b *Builder) inspectState(m *member.Member, row *Inspected) {
 		row.StorageVersion = new(redact.Printable(state.StorageVersion))
 	}
 	for _, lease := range state.Leases {
-		row.Leases = append(row.Leases, Lease{ID: prose.ID(lease.ID), TTL: lease.TTL, Keys: len(keys.Leased(lease.ID, keys.Head))})
+		row.Leases = append(row.Leases, Lease{ID: prose.ID(lease.ID), TTL: lease.TTL, Keys: keys.CountLeased(lease.ID)})
 	}
 	slices.SortStableFunc(row.Leases, func(x, y Lease) int { return y.Keys - x.Keys })
 	row.Leases = limited(row.Leases, b.Limit)

@@ -5,8 +5,7 @@
 //	| magic | version u16 BE | flags u16 BE | key ID, 16 bytes | zstd body | SHA-256 of all that |
 //	body: | JSON profile | records | log entries | timeline |, with numbers as varints
 //
-// Every version that was ever released must stay readable. A reader refuses profile fields that it
-// does not know, so adding one to member.Member takes a new version.
+// Every version that was ever released must stay readable. The profile is frozen in v1.go.
 package digest
 
 import (
@@ -19,8 +18,6 @@ import (
 	"io"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
 )
 
 const (
@@ -33,12 +30,6 @@ const (
 type Header struct {
 	KeyID      [16]byte
 	Anonymized bool
-}
-
-// profile is the JSON part of the body.
-type profile struct {
-	Member *member.Member
-	Bounds history.Bounds
 }
 
 var errMalformed = errors.New("the digest is malformed")

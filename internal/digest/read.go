@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -39,40 +38,19 @@ func Read(ctx context.Context, file io.ReaderAt, size int64, catalog *history.Ca
 	}
 	defer unpacked.Close()
 	r := &reader{Reader: bufio.NewReader(io.LimitReader(unpacked, 256<<20+size*largestExpansion)), ctx: ctx}
-	var stored profile
+	var stored v1Profile
 	decoder := json.NewDecoder(bytes.NewReader(r.bytes()))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&stored); err != nil || !stored.isWhole() {
+	if err := decoder.Decode(&stored); err != nil || !stored.Member.isWhole() {
 		return nil, errMalformed
 	}
-	m := stored.Member
-	m.FromDigest = true
-	keys, entries, timeline := r.records(catalog, stored.Bounds), wal.Pack(r.entries), r.timeline()
+	keys, entries, timeline := r.records(catalog, stored.Bounds.restore()), wal.Pack(r.entries), r.timeline()
 	if r.err != nil {
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", errMalformed, r.err))
 	}
-	if m.DB != nil {
-		m.DB.History = keys
-	}
-	if m.Log != nil {
-		m.Log.Stretches = entries
-	}
-	if m.Check != nil {
-		m.Check.Timeline = timeline
-	}
+	m := stored.Member.restore(keys, entries)
+	m.FromDigest, m.Check = true, stored.Member.Check.restore(timeline)
 	return m, nil
-}
-
-// isWhole checks, once, what the rest of the program takes for granted in a Member.
-func (p *profile) isWhole() bool {
-	m := p.Member
-	if m == nil || m.DB != nil && m.DB.State == nil || m.Log != nil && m.Log.Log == nil {
-		return false
-	}
-	if m.Log == nil || m.DB == nil {
-		return m.Check == nil && !m.ForeignWAL && m.RosterConflicts == nil && (m.Log != nil || m.Events == nil)
-	}
-	return !slices.ContainsFunc(m.Log.Damage, func(d wal.Damage) bool { return d.Segment < 0 || d.Segment >= len(m.Segments) })
 }
 
 func (r *reader) records(catalog *history.Catalog, bounds history.Bounds) *history.History {

@@ -11,13 +11,11 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/align"
 	"github.com/etcd-forensics/etcd-forensics/internal/chain"
 	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
-	"github.com/etcd-forensics/etcd-forensics/snap"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -56,11 +54,9 @@ func (w *writer) body(ctx context.Context, m *member.Member) error {
 	if m.Check != nil {
 		timeline = m.Check.Timeline
 	}
-	shared, err := w.scrub(m)
-	if err != nil {
-		return err
-	}
-	encoded, err := json.Marshal(profile{Member: shared, Bounds: keys.Bounds})
+	stored := w.storeMember(m)
+	stored.Check = w.storeCheck(m.Check)
+	encoded, err := json.Marshal(v1Profile{Member: stored, Bounds: storeBounds(keys.Bounds)})
 	if err != nil {
 		return err
 	}
@@ -69,55 +65,6 @@ func (w *writer) body(ctx context.Context, m *member.Member) error {
 	w.entries(log)
 	w.timeline(timeline)
 	return ctx.Err()
-}
-
-// scrub returns a copy of the member's profile with every name passed through the policy.
-func (w *writer) scrub(original *member.Member) (*member.Member, error) {
-	m := &member.Member{}
-	encoded, err := json.Marshal(original)
-	if err := errors.Join(err, json.Unmarshal(encoded, m)); err != nil {
-		return nil, err
-	}
-	if m.DB != nil {
-		m.DB.File, m.DB.AuthRules = w.policy.File(m.DB.File), w.policy.Secret.Seal(m.DB.AuthRules)
-		m.DB.State.Auth.Users, m.DB.State.Auth.Roles = nil, nil
-		for i := range m.DB.State.Members {
-			w.scrubPeer(&m.DB.State.Members[i])
-		}
-	}
-	for i := range m.Roster {
-		w.scrubPeer(&m.Roster[i])
-	}
-	for i := range m.Events {
-		w.scrubPeer(&m.Events[i].Member)
-	}
-	for i := range m.Segments {
-		m.Segments[i].Name = w.policy.File(m.Segments[i].Name)
-	}
-	for i := range m.Leftovers {
-		m.Leftovers[i] = w.policy.File(m.Leftovers[i])
-	}
-	for i := range m.Snaps {
-		file := &m.Snaps[i]
-		if file.File = w.policy.File(file.File); file.Snapshot != nil {
-			for j, peer := range file.Snapshot.Members {
-				file.Snapshot.Members[j] = snap.Member{ID: peer.ID, IsLearner: peer.IsLearner}
-			}
-		}
-	}
-	if m.Check != nil {
-		for i := range m.Check.Faults {
-			m.Check.Faults[i].Key = w.policy.Key(m.Check.Faults[i].Key)
-		}
-	}
-	return m, nil
-}
-
-func (w *writer) scrubPeer(peer *bolt.Member) {
-	peer.Name = w.policy.Name(redact.Peer, peer.Name)
-	if peer.PeerURLs != nil || peer.ClientURLs != nil {
-		peer.PeerURLs, peer.ClientURLs = w.policy.Names(redact.URL, peer.PeerURLs), w.policy.Names(redact.URL, peer.ClientURLs)
-	}
 }
 
 func (w *writer) records(ctx context.Context, h *history.History) {

@@ -1,7 +1,4 @@
 // Package member reads one member's files into what the rest of the tool reasons about.
-//
-// The exported fields of Member, except those tagged `json:"-"`, are what a digest stores, under
-// their Go names. Renaming one breaks digests that users have kept.
 package member
 
 import (

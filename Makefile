@@ -68,7 +68,7 @@ fuzz:
 	go test ./bolt $(FUZZ) FuzzPages
 	go test ./wal $(FUZZ) FuzzFrames
 	go test ./snap $(FUZZ) FuzzSnap
-	go test ./internal/replay $(FUZZ) FuzzPayload
+	go test ./internal/etcd/model $(FUZZ) FuzzPayload
 
 damage:
 	go test -c -o bin/damage.test ./cmd/etcd-forensics

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt/internal/page"
-	"github.com/etcd-forensics/etcd-forensics/internal/wire"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/wire"
 )
 
 // A row of the key bucket:

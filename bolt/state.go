@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt/internal/page"
-	"github.com/etcd-forensics/etcd-forensics/internal/wire"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/wire"
 )
 
 // State is everything in a backend except its key history. Absent numbers are 0.

@@ -9,10 +9,10 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
 )
 
 // Verdict is the answer for the evidence as a whole.
@@ -91,9 +91,9 @@ func Members(ctx context.Context, members []string, options Options) (*Result, e
 	}
 	defer set.Close()
 	builder := &report.Builder{Policy: &redact.Policy{}, Limit: max(options.Limit, 0), Ctx: ctx}
-	load := analysis.Options{Policy: builder.Policy}
+	load := crosscheck.Options{Policy: builder.Policy}
 	load.MaxEntry = evidence.DefaultLimits.Entry
-	if builder.Case, err = analysis.Load(ctx, set, load); err != nil {
+	if builder.Case, err = crosscheck.Load(ctx, set, load); err != nil {
 		return nil, err
 	}
 	if err := builder.Compare(ctx); err != nil {

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
-	"github.com/etcd-forensics/etcd-forensics/internal/wire"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/wire"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 )
 

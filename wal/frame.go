@@ -6,8 +6,8 @@ import (
 
 	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/window"
-	"github.com/etcd-forensics/etcd-forensics/internal/wire"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/wire"
 )
 
 // A segment is a run of frames, ended by a zero word or by the end of the file:
@@ -100,7 +100,7 @@ func (r *record) follows(crc uint32) bool { return crc32.Update(crc, castagnoli,
 func hasZeroSector(body []byte, offset int64) bool {
 	for len(body) > 0 {
 		n := min(int64(len(body)), sectorSize-offset%sectorSize)
-		if window.AllZero(body[:n]) {
+		if readahead.AllZero(body[:n]) {
 			return true
 		}
 		body, offset = body[n:], offset+n

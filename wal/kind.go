@@ -6,7 +6,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/wire"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/wire"
 )
 
 // Kind is what an entry asks for. Later releases may add kinds; the numbers never change.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/window"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
 // Segment is one .wal file.
@@ -117,7 +117,7 @@ func (l *Log) search(index uint64) int {
 type Reader struct {
 	log     *Log
 	segment int
-	window  *window.Reader
+	window  *readahead.Reader
 }
 
 // NewReader returns a Reader for the log's entries.
@@ -133,7 +133,7 @@ func (r *Reader) Payload(entry *Entry) ([]byte, error) {
 	}
 	if r.window == nil || r.segment != int(entry.Segment) {
 		segment := r.log.Segments[entry.Segment]
-		r.segment, r.window = int(entry.Segment), window.New(segment.File, segment.Size)
+		r.segment, r.window = int(entry.Segment), readahead.New(segment.File, segment.Size)
 	}
 	frame, err := r.window.Slice(entry.Offset, int64(entry.Size))
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/window"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
 // Options adjust Open. The zero value is ready for use.
@@ -41,7 +41,7 @@ func Open(ctx context.Context, segments []Segment, options Options) (*Log, error
 	for number, segment := range b.Segments {
 		b.segment = number
 		b.checkSequence()
-		scan := &segmentScan{Segment: segment, window: window.New(segment.File, segment.Size), maxRecord: maxRecord}
+		scan := &segmentScan{Segment: segment, window: readahead.New(segment.File, segment.Size), maxRecord: maxRecord}
 		if err := b.readSegment(ctx, scan); err != nil {
 			return nil, err
 		}
@@ -139,7 +139,7 @@ func inOrder(segments []Segment) []Segment {
 }
 
 func firstIndex(segment Segment) uint64 {
-	scan := &segmentScan{Segment: segment, window: window.New(segment.File, segment.Size), maxRecord: 64 << 20}
+	scan := &segmentScan{Segment: segment, window: readahead.New(segment.File, segment.Size), maxRecord: 64 << 20}
 	for offset := int64(0); ; {
 		parsed, size, bad, err := scan.read(offset)
 		if bad != nil || err != nil {

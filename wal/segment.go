@@ -9,7 +9,7 @@ import (
 
 	etcdwal "go.etcd.io/etcd/server/v3/storage/wal"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/window"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
 // ErrRecordTooLarge means that a well-formed record exceeds Options.MaxRecordSize.
@@ -18,7 +18,7 @@ var ErrRecordTooLarge = errors.New("a WAL record is larger than the limit")
 // segmentScan reads the frames of one file and finds its way back after bad ones.
 type segmentScan struct {
 	Segment
-	window    *window.Reader
+	window    *readahead.Reader
 	maxRecord int64
 	offset    int64
 	crc       uint32
@@ -40,7 +40,7 @@ func (s *segmentScan) read(offset int64) (record, int64, *badFrame, error) {
 	}
 	recordSize, frameSize, ok := parseWord(head)
 	switch {
-	case window.AllZero(head[:wordSize]):
+	case readahead.AllZero(head[:wordSize]):
 		return record{}, 0, &badFrame{reason: "a stretch of zeros interrupts the records", torn: true}, nil
 	case frameSize > s.Size-offset:
 		cut := ok && (len(head) < wordSize+recordHeadSize || headFits(head[wordSize:], recordSize))
@@ -136,7 +136,7 @@ func (s *segmentScan) skipZeros(offset int64) int64 {
 		if err != nil {
 			return offset
 		}
-		if zeros := window.ZeroPrefix(chunk); zeros < len(chunk) {
+		if zeros := readahead.ZeroPrefix(chunk); zeros < len(chunk) {
 			return offset + int64(zeros&^7)
 		}
 		if offset += int64(len(chunk)); sparse != nil && step > sectorSize {

@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
 func compareCommand() *command {
@@ -29,7 +29,7 @@ func runCompare(s *invocation) error {
 	if s.format == "html" && !s.flags.IsSet("limit") {
 		s.limit = 0
 	}
-	b, err := s.load(analysis.Options{}, true)
+	b, err := s.load(crosscheck.Options{}, true)
 	if err != nil {
 		return err
 	}
@@ -39,10 +39,10 @@ func runCompare(s *invocation) error {
 	}
 	s.exitCode = exitCodeOf(&comparison.Verification, failOn)
 	if s.format == "text" || s.format == "json" {
-		return show(s, comparison, (*render.Page).Comparison)
+		return show(s, comparison, (*render.Text).Comparison)
 	}
 	stop := s.announce("Computing checksums of the evidence...")
-	attachment, err := b.Attachment(comparison, "etcd-forensics "+versionText())
+	attachment, err := b.FullReport(comparison, "etcd-forensics "+versionText())
 	if stop(); err != nil {
 		return err
 	}

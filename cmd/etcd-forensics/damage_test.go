@@ -16,7 +16,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/fixtures/lab"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
 
 var damages = flag.Int("damages", 300, "how many random damages to try")

@@ -5,9 +5,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
 func diffCommand() *command {
@@ -30,7 +30,7 @@ nothing differs, 1 if anything does, and 3 if it cannot tell.`,
 func runDiff(s *invocation) error {
 	s.exclusive("rev", "heads")
 	options := report.DiffOptions{Filter: s.filter(), Revision: s.number("rev", 0), Heads: s.flags.Bool("heads"), RevisionOnly: s.flags.Bool("revision-only")}
-	b, err := s.load(analysis.Options{}, true)
+	b, err := s.load(crosscheck.Options{}, true)
 	if err != nil {
 		return err
 	}
@@ -40,5 +40,5 @@ func runDiff(s *invocation) error {
 	}
 	s.warnOfProblems()
 	s.exitCode = map[string]int{"same": exitOK, "different": exitFound, "inconclusive": exitInconclusive}[diff.Result]
-	return show(s, diff, (*render.Page).Diff)
+	return show(s, diff, (*render.Text).Diff)
 }

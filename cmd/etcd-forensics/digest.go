@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
 	"github.com/etcd-forensics/etcd-forensics/internal/digest"
-	"github.com/etcd-forensics/etcd-forensics/internal/outfile"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -40,7 +40,7 @@ func runDigest(s *invocation) error {
 	if err != nil {
 		return err
 	}
-	b, err := s.load(analysis.Options{AskEtcd: true}, false)
+	b, err := s.load(crosscheck.Options{AskEtcd: true}, false)
 	if err != nil {
 		return err
 	}

@@ -10,11 +10,11 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
 )
 
 func toggle(name, usage string) cli.Flag { return &cli.BoolFlag{Name: name, Usage: usage} }

@@ -5,12 +5,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
 )
 
 func getCommand() *command {
@@ -41,13 +41,13 @@ func runGet(s *invocation) error {
 	if err := s.onlyMember(); err != nil {
 		return err
 	}
-	b, err := s.load(analysis.Options{Options: member.Options{Only: &options.Keys, SkipLog: true}, SkipCheck: true}, false)
+	b, err := s.load(crosscheck.Options{Options: member.Options{Only: &options.Keys, SkipLog: true}, SkipCheck: true}, false)
 	if err != nil {
 		return err
 	}
 	s.warnOfProblems()
 	valuesOnly := s.flags.Bool("print-value-only")
-	rows := render.KeyValues{Page: s.page(), ValuesOnly: valuesOnly, Verbatim: valuesOnly && !s.onTerminal}
+	rows := render.KeyValues{Text: s.page(), ValuesOnly: valuesOnly, Verbatim: valuesOnly && !s.onTerminal}
 	produce := func(emit func(*report.KeyValue) error) (*report.GetSummary, error) {
 		summary, err := b.Get(options, emit)
 		if err == nil && !summary.Certain {

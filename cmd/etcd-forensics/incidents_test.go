@@ -14,7 +14,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
 
 // TestIncidents holds every command against the expected answer of every fixture.

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
 func inspectCommand() *command {
@@ -20,7 +20,7 @@ and etcdutl snapshot status, so they can be checked against a live cluster.`,
 
 func runInspect(s *invocation) error {
 	revision := s.number("rev", 0)
-	b, err := s.load(analysis.Options{}, false)
+	b, err := s.load(crosscheck.Options{}, false)
 	if err != nil {
 		return err
 	}
@@ -29,5 +29,5 @@ func runInspect(s *invocation) error {
 		return err
 	}
 	s.warnOfProblems()
-	return show(s, b.Inspect(hashes), (*render.Page).Inspection)
+	return show(s, b.Inspect(hashes), (*render.Text).Inspection)
 }

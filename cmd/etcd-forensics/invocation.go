@@ -13,13 +13,13 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
-	"github.com/etcd-forensics/etcd-forensics/internal/outfile"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
 )
 
 // invocation is one command, from its flags to its output.
@@ -123,7 +123,7 @@ func (s *invocation) create(flag string, existing outfile.Existing) (*outfile.Fi
 }
 
 // load opens and reads the members, and compares them if asked to.
-func (s *invocation) load(options analysis.Options, compare bool) (*report.Builder, error) {
+func (s *invocation) load(options crosscheck.Options, compare bool) (*report.Builder, error) {
 	if s.set == nil {
 		if err := s.open(); err != nil {
 			return nil, err
@@ -131,7 +131,7 @@ func (s *invocation) load(options analysis.Options, compare bool) (*report.Build
 	}
 	defer s.showProgress()()
 	options.Policy, options.MaxEntry = s.policy, s.limits.Entry
-	loaded, err := analysis.Load(s.ctx, s.set, options)
+	loaded, err := crosscheck.Load(s.ctx, s.set, options)
 	if err == nil && compare {
 		err = loaded.Compare(s.ctx)
 	}
@@ -164,12 +164,12 @@ func (s *invocation) note(text string) {
 	}
 }
 
-func (s *invocation) page() *render.Page {
-	return &render.Page{Out: s.result, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+func (s *invocation) page() *render.Text {
+	return &render.Text{Out: s.result, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
 // show prints a document as JSON or text.
-func show[D any](s *invocation, document *D, asText func(*render.Page, *D)) error {
+func show[D any](s *invocation, document *D, asText func(*render.Text, *D)) error {
 	if s.format == "json" {
 		return render.JSON(s.result, document)
 	}

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 

@@ -45,7 +45,7 @@ func (s *invocation) showProgress() (stop func()) {
 	started := time.Now()
 	return s.whileWaiting(func(done <-chan struct{}) {
 		display := mpb.New(mpb.WithOutput(s.err), mpb.WithWidth(30))
-		bars := map[*evidence.Member]*mpb.Bar{}
+		bars := map[*evidence.Files]*mpb.Bar{}
 		for _, m := range s.set.Members {
 			_, total := progressOf(m)
 			bars[m] = display.AddBar(total+1,
@@ -71,8 +71,8 @@ func (s *invocation) showProgress() (stop func()) {
 	})
 }
 
-func progressOf(m *evidence.Member) (read, total int64) {
-	for _, file := range m.Files() {
+func progressOf(m *evidence.Files) (read, total int64) {
+	for _, file := range m.All() {
 		read, total = read+min(file.BytesRead(), file.Size), total+file.Size
 	}
 	return read, total

@@ -7,12 +7,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
-	"github.com/etcd-forensics/etcd-forensics/internal/outfile"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
 )
 
 func recoverCommand() *command {
@@ -52,7 +52,7 @@ func runRecover(s *invocation) error {
 	if err := errors.Join(snapshotErr, lostErr); err != nil {
 		return err
 	}
-	b, err := s.load(analysis.Options{}, true)
+	b, err := s.load(crosscheck.Options{}, true)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func runRecover(s *invocation) error {
 			return err
 		}
 	}
-	return show(s, b.Recovery(diagnosis.Verdict, plan, snapshot), (*render.Page).Recovery)
+	return show(s, b.Recovery(diagnosis.Verdict, plan, snapshot), (*render.Text).Recovery)
 }
 
 func (s *invocation) writeSnapshot(b *report.Builder, plan *recovery.Plan, target recovery.Target, file *outfile.File) (*report.Snapshot, error) {

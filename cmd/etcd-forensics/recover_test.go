@@ -19,7 +19,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/fixtures/lab"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
 
 var (

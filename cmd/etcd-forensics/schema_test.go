@@ -10,8 +10,8 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
 
 type (

@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
 )
 
 func timelineCommand() *command {
@@ -49,7 +49,7 @@ func runTimeline(s *invocation) error {
 	if s.flags.IsSet("election") && s.format == "jsonl" {
 		s.reject("--election takes --format text or json")
 	}
-	b, err := s.load(analysis.Options{Options: member.Options{SkipCompacted: filter.FromRevision > 0}}, true)
+	b, err := s.load(crosscheck.Options{Options: member.Options{SkipCompacted: filter.FromRevision > 0}}, true)
 	if err != nil {
 		return err
 	}
@@ -58,9 +58,9 @@ func runTimeline(s *invocation) error {
 		if err != nil {
 			return err
 		}
-		return show(s, election, (*render.Page).Election)
+		return show(s, election, (*render.Text).Election)
 	}
-	rows := &render.Rows{Page: s.page(), NameWidth: max(len("members"), min(len(strings.Join(analysis.Names(b.Members), " ")), 30))}
+	rows := &render.Rows{Text: s.page(), NameWidth: max(len("members"), min(len(strings.Join(crosscheck.Names(b.Members), " ")), 30))}
 	produce := func(emit func(*report.TimelineRow) error) (*report.TimelineSummary, error) {
 		return b.Timeline(filter, emit)
 	}

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
 func verifyCommand() *command {
@@ -19,7 +19,7 @@ etcd would start. For a saved snapshot, it says whether snapshot restore would a
 
 func runVerify(s *invocation) error {
 	failOn := s.failOn()
-	b, err := s.load(analysis.Options{AskEtcd: true}, false)
+	b, err := s.load(crosscheck.Options{AskEtcd: true}, false)
 	if err != nil {
 		return err
 	}
@@ -28,5 +28,5 @@ func runVerify(s *invocation) error {
 		return err
 	}
 	s.exitCode = exitCodeOf(verification, failOn)
-	return show(s, verification, (*render.Page).Verification)
+	return show(s, verification, (*render.Text).Verification)
 }

@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -50,12 +50,12 @@ func runWAL(s *invocation) error {
 	if filter.ToIndex != 0 && filter.ToIndex < filter.FromIndex {
 		s.reject("--to-index lies before --from-index")
 	}
-	b, err := s.load(analysis.Options{Options: member.Options{SkipCompacted: true}, SkipCheck: records || filter.TotalsOnly}, false)
+	b, err := s.load(crosscheck.Options{Options: member.Options{SkipCompacted: true}, SkipCheck: records || filter.TotalsOnly}, false)
 	if err != nil {
 		return err
 	}
 	s.warnOfProblems()
-	rows := &render.Rows{Page: s.page()}
+	rows := &render.Rows{Text: s.page()}
 	if records {
 		produce := func(emit func(*report.RecordRow) error) (*report.LogSummary, error) {
 			return b.Records(filter, s.limits.Entry, emit)

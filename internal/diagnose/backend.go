@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 )
 
 func (d *diagnosis) backend(m *member.Member) {
@@ -74,7 +74,7 @@ func (d *diagnosis) differsAt(m *member.Member, revision int64) bool {
 }
 
 // LostRevisions words the unreadable ranges of a history.
-func LostRevisions(h *history.History) string {
+func LostRevisions(h *keyspace.History) string {
 	var spans []string
 	for _, lost := range h.Lost[:min(len(h.Lost), 4)] {
 		switch {

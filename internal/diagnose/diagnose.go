@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
 // Facts is what a diagnosis starts from.
 type Facts struct {
-	*analysis.Case
+	*crosscheck.Case
 	// Alone is set if each member is judged on its own.
 	Alone bool
 	// Departures says, for members that are proved wrong, what came of it.
@@ -23,7 +23,7 @@ type Facts struct {
 
 // Departure is how a wrong member's writes differ from what the log dictates.
 type Departure struct {
-	Missed, Extra analysis.Loss
+	Missed, Extra crosscheck.Loss
 	// Peers are the sound members that took the dictated course; none if it was replayed.
 	Peers []*member.Member
 }
@@ -63,7 +63,7 @@ func Diagnose(facts Facts, policy *redact.Policy) Result {
 	d.remarks()
 	slices.SortStableFunc(d.findings, func(a, b Finding) int { return b.Severity.Rank() - a.Severity.Rank() })
 	result := Result{Verdict: d.verdict, Findings: append([]Finding{}, d.findings...)}
-	result.Suspects = analysis.Names(d.Where(func(m *member.Member) bool { return d.IsWrong(m) || d.damaged[m] }))
+	result.Suspects = crosscheck.Names(d.Where(func(m *member.Member) bool { return d.IsWrong(m) || d.damaged[m] }))
 	if doubt := d.whyNotVouched(); d.verdict == Consistent && doubt != "" {
 		result.Verdict, result.Summary = Inconclusive, "nothing is shown to be wrong, but "+doubt+"."
 		return result
@@ -83,7 +83,7 @@ func (d *diagnosis) add(f Finding, members ...*member.Member) {
 			d.damaged[m] = d.damaged[m] || weight.Verdict == Damaged
 		}
 	}
-	f.Members, f.Witnesses = analysis.Names(members), append([]Witness{}, f.Witnesses...)
+	f.Members, f.Witnesses = crosscheck.Names(members), append([]Witness{}, f.Witnesses...)
 	d.findings = append(d.findings, f)
 }
 
@@ -91,7 +91,7 @@ func (d *diagnosis) has(code Code, m *member.Member) bool {
 	return slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Code == code && slices.Contains(f.Members, m.Name) })
 }
 
-func names(members []*member.Member) string { return prose.And(analysis.Names(members)) }
+func names(members []*member.Member) string { return prose.And(crosscheck.Names(members)) }
 
 func (d *diagnosis) summary() string {
 	var headlines []string
@@ -146,7 +146,7 @@ func (d *diagnosis) advice() string {
 	if servers := slices.DeleteFunc(slices.Clone(sound[0]), func(m *member.Member) bool { return !isServer(m) }); len(servers) > 0 {
 		sound[0] = servers
 	}
-	keep := "Keep " + prose.Or(analysis.Names(sound[0])) + "."
+	keep := "Keep " + prose.Or(crosscheck.Names(sound[0])) + "."
 	if bad = slices.DeleteFunc(bad, d.mayNeedNoRebuild); len(bad) == 0 {
 		return keep
 	}
@@ -173,7 +173,7 @@ func (d *diagnosis) whyNotVouched() string {
 	if !slices.ContainsFunc(d.Members, (*member.Member).HasKeys) {
 		return "there is no db to check"
 	}
-	if _, members := d.pairsWhere(func(p *analysis.Pair) bool { return p.Uncounted }); len(members) > 0 {
+	if _, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Uncounted }); len(members) > 0 {
 		return fmt.Sprintf("the heads of %s may not fit the entries between them, and only their full volumes can show it", names(members))
 	}
 	linked := d.Members[:1:1]

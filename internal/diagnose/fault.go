@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -41,32 +41,32 @@ func (d *diagnosis) fault(sharing []*member.Member) {
 	blame := d.Blame[m]
 	f := Finding{Next: recoverStep, Witnesses: d.entryWitness(m, blame.Index)}
 	switch blame.Kind {
-	case align.Skipped, align.Absent:
+	case logcheck.Skipped, logcheck.Absent:
 		d.skipped(&f, m, who)
-	case align.Repeated, align.AheadOfIndex:
+	case logcheck.Repeated, logcheck.AheadOfIndex:
 		d.repeated(&f, m, who)
-	case align.Altered:
+	case logcheck.Altered:
 		f.Code, f.Headline = RecordAltered, "a stored record on "+who+" was altered"
 		f.Message = fmt.Sprintf("Revision %d on %s has other content than %s wrote.", blame.Revision, who, d.entry(blame))
 		f.Proof = "The log's entry passes its checksum, and the records around it are as the log dictates."
 		f.Inferred = "Bytes changed on disk or in memory. A db has no checksum over its records, so etcd serves them."
-	case align.Regressed:
+	case logcheck.Regressed:
 		f.Code, f.Headline, f.KnownBug = RevisionRegressed, who+" reused revision numbers", regressionBug
 		f.Message = fmt.Sprintf("%s went back to revision %d and gave %d a second time, to %s.", who, blame.Revision-1, blame.Revision, d.entry(blame))
 		f.Proof = "Replaying the log with that step back, after a compaction at a delete, gives exactly this db."
 		f.Inferred = "It was killed during that compaction, after the last revisions had been erased."
-	case align.OtherBase:
+	case logcheck.OtherBase:
 		f.Code, f.Headline = BaseMismatch, who+" did not start empty"
 		f.Message = fmt.Sprintf("The db of %s held %s before the first entry of its log, which starts a new cluster.", who, prose.Count(blame.Count, "revision"))
 		f.Inferred = "A db was copied or migrated into the data dir without snapshot restore."
-	case align.NotRefused:
+	case logcheck.NotRefused:
 		f.Code, f.Headline = WriteUnexplained, who+" applied a write that should have been refused"
 		f.Message = fmt.Sprintf("%s applied %s as revision %d, although the leases, alarms or permissions at that point refuse it.", who, d.entry(blame), blame.Revision)
-	case align.Unexplained:
+	case logcheck.Unexplained:
 		f.Code, f.Headline = WriteUnexplained, who+" holds a write that is not in the log"
 		f.Message = fmt.Sprintf("No committed entry writes revision %d as %s holds it (%s).", blame.Revision, who, d.subject(blame.Key))
 		f.Inferred = "The db was edited, or it comes from the other side of a split."
-	case align.Departed:
+	case logcheck.Departed:
 		f.Code, f.Headline = HistoryMismatch, "the db of "+who+" is not what its log dictates"
 		f.Message = fmt.Sprintf("A replay of the whole log does not arrive at the keys of %s. They part at or before revision %d.", who, blame.Revision)
 		f.Proof = "No single skipped or repeated entry gives this db, and compaction has erased the records that would show where."
@@ -86,7 +86,7 @@ func (d *diagnosis) fault(sharing []*member.Member) {
 }
 
 // entry describes the fault's entry: "entry 419 (term 3, put /a)".
-func (d *diagnosis) entry(blame *analysis.Blame) string {
+func (d *diagnosis) entry(blame *crosscheck.Blame) string {
 	if blame.Index == 0 {
 		return "an entry"
 	}
@@ -136,7 +136,7 @@ func (d *diagnosis) skipped(f *Finding, m *member.Member, who string) {
 	case blame.Request == wal.LeaseRevoke && blame.Anonymous && m.DB.State.Auth.Enabled:
 		f.Headline, f.KnownBug = who+" refused to expire a lease", expiryRefusedBug
 		f.Inferred = "The revoke names no user and auth was on, which a member already upgraded to 3.3 refuses."
-	case blame.Kind == align.Absent:
+	case blame.Kind == logcheck.Absent:
 		f.Proof = prose.Sentences(f.Proof, "The revision is a hole: later ones kept their numbers.")
 		f.Inferred = "The record was removed from the db after it was written."
 	case m.DB.State.Auth.Enabled && m.Best().FaultCount > 2 && receivedSnapshotBefore(m, blame.Index):
@@ -162,7 +162,7 @@ func (d *diagnosis) repeated(f *Finding, m *member.Member, who string) {
 		f.Proof += fmt.Sprintf(" In all, %d revisions repeat earlier entries.", blame.Count)
 	}
 	switch restart := d.restartAfter(m, blame.Index); {
-	case blame.Kind == align.AheadOfIndex:
+	case blame.Kind == logcheck.AheadOfIndex:
 		f.Headline = who + " will apply writes twice if it is started"
 		f.Message = fmt.Sprintf("The db of %s holds %s but counts only entries up to %d as applied.", who, d.entry(blame), m.Applied())
 		f.Proof = "At its next start it applies every later entry, including those that it holds."
@@ -197,8 +197,8 @@ func (d *diagnosis) consequences(m *member.Member) string {
 		return ""
 	}
 	// The fault itself is not its own consequence.
-	later := func(loss analysis.Loss) int {
-		return len(slices.DeleteFunc(slices.Clone(loss.Writes), func(w analysis.Write) bool {
+	later := func(loss crosscheck.Loss) int {
+		return len(slices.DeleteFunc(slices.Clone(loss.Writes), func(w crosscheck.Write) bool {
 			return w.Index == d.Blame[m].Index || w.Index > m.Applied()
 		}))
 	}

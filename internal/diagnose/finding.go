@@ -6,7 +6,7 @@ package diagnose
 
 import (
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 )
 
 // Severity is how much a finding matters.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 

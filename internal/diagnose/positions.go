@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -39,7 +39,7 @@ func (d *diagnosis) logRemarks(m *member.Member) {
 			}, m)
 		}
 	}
-	if unknown := m.Log.FirstOf(0, m.Log.Trusted, wal.Unknown); unknown != 0 {
+	if unknown := m.Log.FirstOf(0, m.Log.CommittedTo, wal.Unknown); unknown != 0 {
 		d.add(Finding{
 			Code: RequestUnknown, Witnesses: d.entryWitness(m, unknown), Next: "Try a newer release of etcd-forensics.",
 			Message: fmt.Sprintf("Entry %d of %s is a request that this release does not know, so the log cannot vouch for what follows.", unknown, m.Name),
@@ -57,20 +57,20 @@ func (d *diagnosis) lag(m *member.Member) {
 			if peer.DB.History.Head > ahead.DB.History.Head {
 				ahead = peer
 			}
-			level = level || m.Log != nil && peer.Applied() >= m.Log.Trusted
+			level = level || m.Log != nil && peer.Applied() >= m.Log.CommittedTo
 		}
 	}
 	var parts []string
 	if m.DB.Received {
 		parts = append(parts, fmt.Sprintf("%s had received a db from the leader (%s), which etcd swaps in at start. That file was examined.", m.Name, d.policy.File(m.DB.File)))
 	}
-	pending := m.OwnLog() != nil && mayWriteBy(m, m.Log.Trusted)
+	pending := m.OwnLog() != nil && mayWriteBy(m, m.Log.CommittedTo)
 	if ahead != m {
 		parts = append(parts, fmt.Sprintf("%s is %s behind %s, on the same history.", m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name))
 	}
 	// Up to 3.4, entries that wrote nothing do not move the applied index.
 	if pending && (ahead != m || !level && m.Minor() > 4) {
-		parts = append(parts, fmt.Sprintf("The db of %s has applied entries up to %d; its log holds committed ones up to %d.", m.Name, m.Applied(), m.Log.Trusted))
+		parts = append(parts, fmt.Sprintf("The db of %s has applied entries up to %d; its log holds committed ones up to %d.", m.Name, m.Applied(), m.Log.CommittedTo))
 	}
 	if len(parts) > 0 {
 		d.add(Finding{Code: MemberLagging, Message: prose.Sentences(parts...), Witnesses: []Witness{d.recordWitness(m, head)}}, m)

@@ -5,18 +5,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
 const chooseStep = "Run recover to see what keeping each side would lose."
 
-func (d *diagnosis) pairsWhere(matches func(*analysis.Pair) bool) ([]*analysis.Pair, []*member.Member) {
-	pairs := slices.DeleteFunc(slices.Clone(d.Pairs), func(p *analysis.Pair) bool { return !matches(p) })
+func (d *diagnosis) pairsWhere(matches func(*crosscheck.Pair) bool) ([]*crosscheck.Pair, []*member.Member) {
+	pairs := slices.DeleteFunc(slices.Clone(d.Pairs), func(p *crosscheck.Pair) bool { return !matches(p) })
 	return pairs, d.Where(func(m *member.Member) bool {
-		return slices.ContainsFunc(pairs, func(p *analysis.Pair) bool { return p.Has(m) })
+		return slices.ContainsFunc(pairs, func(p *crosscheck.Pair) bool { return p.Has(m) })
 	})
 }
 
@@ -30,7 +30,7 @@ func (d *diagnosis) sides() string {
 }
 
 func (d *diagnosis) clusters() {
-	pairs, members := d.pairsWhere(func(p *analysis.Pair) bool { return p.OtherCluster })
+	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.OtherCluster })
 	if len(pairs) == 0 {
 		return
 	}
@@ -46,7 +46,7 @@ func (d *diagnosis) clusters() {
 		}
 	}
 	f := Finding{Code: ClusterMismatch, Headline: "these are members of different clusters", Message: strings.Join(clusters, "; ") + "."}
-	if slices.ContainsFunc(pairs, func(p *analysis.Pair) bool { return p.Unrelated }) {
+	if slices.ContainsFunc(pairs, func(p *crosscheck.Pair) bool { return p.Unrelated }) {
 		f.Proof = "They share no history, so their differences are not a divergence."
 		f.Next = "Check where each copy came from, and compare each cluster's members on their own."
 	} else {
@@ -57,11 +57,11 @@ func (d *diagnosis) clusters() {
 }
 
 func (d *diagnosis) logConflicts() {
-	pairs, members := d.pairsWhere(func(p *analysis.Pair) bool { return p.Logs.Conflicts > 0 })
+	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Logs.Conflicts > 0 })
 	if len(pairs) == 0 {
 		return
 	}
-	pair := slices.MinFunc(pairs, func(a, b *analysis.Pair) int { return int(int64(a.Logs.FirstConflict - b.Logs.FirstConflict)) })
+	pair := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int { return int(int64(a.Logs.FirstConflict - b.Logs.FirstConflict)) })
 	first := pair.Logs.FirstConflict
 	f := Finding{
 		Code: LogConflict, Headline: "the logs hold two different histories", Next: chooseStep,
@@ -91,7 +91,7 @@ func (d *diagnosis) logConflicts() {
 
 // unprovedSplits reports members that differ while no log shows either to be wrong.
 func (d *diagnosis) unprovedSplits() {
-	pairs, members := d.pairsWhere(func(p *analysis.Pair) bool {
+	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool {
 		explained := func(m *member.Member) bool {
 			return d.Blame[m] != nil && (d.Blame[m].Revision <= p.Split.Revision || !d.Blame[m].Exact)
 		}
@@ -100,7 +100,7 @@ func (d *diagnosis) unprovedSplits() {
 	if len(pairs) == 0 {
 		return
 	}
-	pair := slices.MinFunc(pairs, func(a, b *analysis.Pair) int { return int(a.Split.Revision - b.Split.Revision) })
+	pair := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int { return int(a.Split.Revision - b.Split.Revision) })
 	split, key := pair.Split, d.subject(pair.Keys.Key)
 	where := fmt.Sprintf("at revision %d", split.Revision)
 	if !split.Exact {
@@ -121,7 +121,7 @@ func (d *diagnosis) unprovedSplits() {
 		f.Inferred = "The client called " + refuser.Name + " and got an error, so it may believe that nothing was written."
 	case refuser != nil:
 		f.Message = fmt.Sprintf("Entry %d made revision %d on %s, and nothing on %s.", split.Index, split.Revision, pair.Other(refuser).Name, refuser.Name)
-		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.", refuser.Best().Timeline.Outcome(split.Index))
+		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.", refuser.Best().Alignment.Outcome(split.Index))
 	case pair.Miscount != nil && pair.Miscount.Unplaced:
 		f.Proof = "Their records agree, but the entries between their positions do not lead from one head to the other. " +
 			"One of them lost or repeated one of many identical writes, and no log shows which."
@@ -145,19 +145,19 @@ func (d *diagnosis) unprovedSplits() {
 
 // refusedRead says what read made the member refuse a transaction, or returns "".
 func refusedRead(m *member.Member, index uint64) string {
-	switch outcome := m.Best().Timeline.Outcome(index); {
-	case outcome == replay.BadRevision:
+	switch outcome := m.Best().Alignment.Outcome(index); {
+	case outcome == model.BadRevision:
 		return "at an invalid revision"
-	case outcome == replay.Denied && m.Best().Variants&replay.TxnRange != 0:
+	case outcome == model.Denied && m.Best().Variants&model.TxnRange != 0:
 		return "keys that its user may not"
 	}
 	return ""
 }
 
-func (d *diagnosis) otherBases(f *Finding, pair *analysis.Pair) {
+func (d *diagnosis) otherBases(f *Finding, pair *crosscheck.Pair) {
 	f.Code, f.Headline = BaseMismatch, "the members were restored from different backups"
 	f.Proof = "Their logs agree and begin with a restore, and no db contradicts its log."
-	a, b := &pair.A.Best().Timeline, &pair.B.Best().Timeline
+	a, b := &pair.A.Best().Alignment, &pair.B.Best().Alignment
 	if start := max(pair.A.Log.RestoredAt, pair.B.Log.RestoredAt); a.Revision(start) != 0 && b.Revision(start) != 0 {
 		f.Proof += fmt.Sprintf(" %s started at revision %d and %s at %d.", pair.A.Name, a.Revision(start), pair.B.Name, b.Revision(start))
 	} else {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 

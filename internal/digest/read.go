@@ -13,10 +13,10 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -31,7 +31,7 @@ type reader struct {
 }
 
 // Read loads a digest that ReadHeader has accepted.
-func Read(ctx context.Context, file io.ReaderAt, size int64, catalog *history.Catalog) (*member.Member, error) {
+func Read(ctx context.Context, file io.ReaderAt, size int64, table *keyspace.KeyTable) (*member.Member, error) {
 	unpacked, err := zstd.NewReader(io.NewSectionReader(file, headerSize, size-headerSize-sha256.Size), zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func Read(ctx context.Context, file io.ReaderAt, size int64, catalog *history.Ca
 	if err := decoder.Decode(&stored); err != nil || !stored.Member.isWhole() {
 		return nil, errMalformed
 	}
-	keys, entries, timeline := r.records(catalog, stored.Bounds.restore()), wal.Pack(r.entries), r.timeline()
+	keys, entries, timeline := r.records(table, stored.Bounds.restore()), wal.Pack(r.entries), r.timeline()
 	if r.err != nil {
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", errMalformed, r.err))
 	}
@@ -53,25 +53,25 @@ func Read(ctx context.Context, file io.ReaderAt, size int64, catalog *history.Ca
 	return m, nil
 }
 
-func (r *reader) records(catalog *history.Catalog, bounds history.Bounds) *history.History {
-	builder := history.NewBuilder(catalog)
-	var keys []history.KeyID
+func (r *reader) records(table *keyspace.KeyTable, bounds keyspace.Bounds) *keyspace.History {
+	builder := keyspace.NewBuilder(table)
+	var keys []keyspace.KeyID
 	revision := int64(0)
 	for range r.count() {
 		number := r.number()
 		if number == 0 {
-			keys = append(keys, catalog.Intern(r.bytes()))
+			keys = append(keys, table.Intern(r.bytes()))
 			number = int64(len(keys))
 		}
 		step := r.number()
 		if revision += step; !r.require(number > 0 && number <= int64(len(keys)) && step >= 0 && revision >= 0) {
 			break
 		}
-		record := history.Record{Key: keys[number-1], Revision: revision, Sub: int32(r.number())}
+		record := keyspace.Record{Key: keys[number-1], Revision: revision, Sub: int32(r.number())}
 		if record.Tombstone = record.Sub < 0; record.Tombstone {
 			record.Sub = -1 - record.Sub
 		} else {
-			record.Create, record.Version, record.Lease, record.Value = revision-r.number(), r.number(), r.number(), history.SumFrom(r.sum())
+			record.Create, record.Version, record.Lease, record.Value = revision-r.number(), r.number(), r.number(), keyspace.FingerprintFrom(r.sum())
 		}
 		builder.AddInterned(&record)
 	}
@@ -89,11 +89,11 @@ func (r *reader) entries(yield func(wal.Entry) bool) {
 	}
 }
 
-func (r *reader) timeline() align.Timeline {
-	count, t, revision := r.count(), align.Timeline{Start: uint64(r.number())}, int64(0)
+func (r *reader) timeline() logcheck.Alignment {
+	count, t, revision := r.count(), logcheck.Alignment{Start: uint64(r.number())}, int64(0)
 	for ; count > 0 && r.require(true); count-- {
 		revision += r.number()
-		t.Revisions, t.Outcomes = append(t.Revisions, revision), append(t.Outcomes, replay.Outcome(r.number()))
+		t.Revisions, t.Outcomes = append(t.Revisions, revision), append(t.Outcomes, model.Outcome(r.number()))
 	}
 	return t
 }

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -24,7 +24,7 @@ func (m *v1Member) isWhole() bool {
 	return (m.DB != nil || !needsBoth) && !slices.ContainsFunc(m.Log.Damage, isInNoSegment)
 }
 
-func (m *v1Member) restore(keys *history.History, entries []wal.Stretch) *member.Member {
+func (m *v1Member) restore(keys *keyspace.History, entries []wal.Stretch) *member.Member {
 	return &member.Member{
 		DB: m.DB.restore(keys), Log: m.Log.restore(entries), Snaps: convert(m.Snaps, v1SnapFile.restore),
 		Segments:    convert(m.Segments, func(s v1Segment) member.Segment { return member.Segment(s) }),
@@ -39,7 +39,7 @@ func (m *v1Member) restore(keys *history.History, entries []wal.Stretch) *member
 	}
 }
 
-func (db *v1Backend) restore(keys *history.History) *member.Backend {
+func (db *v1Backend) restore(keys *keyspace.History) *member.Backend {
 	if db == nil {
 		return nil
 	}
@@ -81,11 +81,11 @@ func (e v1Event) restore() member.Event {
 	}
 }
 
-func (l *v1Log) restore(entries []wal.Stretch) *chain.Log {
+func (l *v1Log) restore(entries []wal.Stretch) *raftlog.Log {
 	if l == nil {
 		return nil
 	}
-	return &chain.Log{Trusted: l.Trusted, RestoredAt: l.RestoredAt, Log: &wal.Log{
+	return &raftlog.Log{CommittedTo: l.Trusted, RestoredAt: l.RestoredAt, Log: &wal.Log{
 		MemberID: l.MemberID, ClusterID: l.ClusterID, HardState: wal.HardState(l.HardState),
 		Committed: l.Committed, Stretches: entries, Damage: convert(l.Damage, v1LogDamage.restore),
 		Snapshots: convert(l.Snapshots, func(s v1SnapshotRecord) wal.Snapshot { return wal.Snapshot(s) }),
@@ -111,7 +111,7 @@ func (f v1SnapFile) restore() member.Snap {
 	return file
 }
 
-func (b v1Bounds) restore() history.Bounds {
-	lost := convert(b.Lost, func(r v1Range) history.Range { return history.Range(r) })
-	return history.Bounds{Compacted: b.Compacted, Head: b.Head, Lost: lost}
+func (b v1Bounds) restore() keyspace.Bounds {
+	lost := convert(b.Lost, func(r v1Range) keyspace.Range { return keyspace.Range(r) })
+	return keyspace.Bounds{Compacted: b.Compacted, Head: b.Head, Lost: lost}
 }

@@ -2,9 +2,9 @@ package digest
 
 import (
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -69,13 +69,13 @@ func (w *writer) storePeer(peer bolt.Member) v1Peer {
 	return stored
 }
 
-func storeLog(log *chain.Log) *v1Log {
+func storeLog(log *raftlog.Log) *v1Log {
 	if log == nil {
 		return nil
 	}
 	return &v1Log{
 		MemberID: log.MemberID, ClusterID: log.ClusterID, HardState: v1HardState(log.HardState),
-		Committed: log.Committed, Trusted: log.Trusted, RestoredAt: log.RestoredAt,
+		Committed: log.Committed, Trusted: log.CommittedTo, RestoredAt: log.RestoredAt,
 		Snapshots: convert(log.Snapshots, func(s wal.Snapshot) v1SnapshotRecord { return v1SnapshotRecord(s) }),
 		Damage: convert(log.Damage, func(d wal.Damage) v1LogDamage {
 			return v1LogDamage{string(d.Kind), d.Segment, d.Offset, d.Reason, d.After, d.Before}
@@ -92,6 +92,6 @@ func (w *writer) storeSnap(file member.Snap) v1SnapFile {
 	return stored
 }
 
-func storeBounds(b history.Bounds) v1Bounds {
-	return v1Bounds{b.Compacted, b.Head, convert(b.Lost, func(r history.Range) v1Range { return v1Range(r) })}
+func storeBounds(b keyspace.Bounds) v1Bounds {
+	return v1Bounds{b.Compacted, b.Head, convert(b.Lost, func(r keyspace.Range) v1Range { return v1Range(r) })}
 }

@@ -11,10 +11,10 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -44,7 +44,7 @@ func Write(ctx context.Context, out io.Writer, m *member.Member, policy *redact.
 }
 
 func (w *writer) body(ctx context.Context, m *member.Member) error {
-	keys, log, timeline := history.Empty(history.NewCatalog()), &chain.Log{Log: &wal.Log{}}, align.Timeline{}
+	keys, log, timeline := keyspace.Empty(keyspace.NewKeyTable()), &raftlog.Log{Log: &wal.Log{}}, logcheck.Alignment{}
 	if m.DB != nil {
 		keys = m.DB.History
 	}
@@ -52,7 +52,7 @@ func (w *writer) body(ctx context.Context, m *member.Member) error {
 		log = m.Log
 	}
 	if m.Check != nil {
-		timeline = m.Check.Timeline
+		timeline = m.Check.Alignment
 	}
 	stored := w.storeMember(m)
 	stored.Check = w.storeCheck(m.Check)
@@ -67,15 +67,15 @@ func (w *writer) body(ctx context.Context, m *member.Member) error {
 	return ctx.Err()
 }
 
-func (w *writer) records(ctx context.Context, h *history.History) {
+func (w *writer) records(ctx context.Context, h *keyspace.History) {
 	w.number(int64(h.Len()))
-	numbers, known, revision := make([]uint32, h.Catalog.Len()), uint32(0), int64(0)
+	numbers, known, revision := make([]uint32, h.Table.Len()), uint32(0), int64(0)
 	for i := 0; i < h.Len() && (i%4096 != 0 || ctx.Err() == nil); i++ {
 		record := h.At(i)
 		if w.number(int64(numbers[record.Key])); numbers[record.Key] == 0 {
 			known++
 			numbers[record.Key] = known
-			w.bytes(w.policy.Key(h.Catalog.Key(record.Key)))
+			w.bytes(w.policy.Key(h.Table.Key(record.Key)))
 		}
 		w.number(record.Revision - revision)
 		revision = record.Revision
@@ -88,7 +88,7 @@ func (w *writer) records(ctx context.Context, h *history.History) {
 	}
 }
 
-func (w *writer) entries(log *chain.Log) {
+func (w *writer) entries(log *raftlog.Log) {
 	w.number(int64(log.Count(0, log.Last())))
 	var previous wal.Entry
 	for entry := range log.Between(0, log.Last()) {
@@ -98,7 +98,7 @@ func (w *writer) entries(log *chain.Log) {
 	}
 }
 
-func (w *writer) timeline(t align.Timeline) {
+func (w *writer) timeline(t logcheck.Alignment) {
 	w.number(int64(len(t.Revisions)), int64(t.Start))
 	previous := int64(0)
 	for i, revision := range t.Revisions {

@@ -44,8 +44,8 @@ type Options struct {
 	Stdin   io.Reader
 }
 
-// Member is the files of one member. Any of them may be absent.
-type Member struct {
+// Files is the files of one member. Any of them may be absent.
+type Files struct {
 	Name string
 	Path string // where it was found, for messages
 
@@ -66,8 +66,8 @@ type Member struct {
 	place []string
 }
 
-// Files returns all of the member's files.
-func (m *Member) Files() []*File {
+// All returns all of the member's files.
+func (m *Files) All() []*File {
 	return slices.DeleteFunc(slices.Concat([]*File{m.DB, m.Digest}, m.Received, m.Snaps, m.WAL), func(f *File) bool { return f == nil })
 }
 
@@ -80,7 +80,7 @@ type Problem struct {
 
 // Set is all the evidence of one command. It must be closed.
 type Set struct {
-	Members  []*Member
+	Members  []*Files
 	Problems []Problem
 
 	options  Options
@@ -127,7 +127,7 @@ func (s *Set) open(ctx context.Context, arguments []string) error {
 }
 
 func (s *Set) add(ctx context.Context, given argument) error {
-	var parts [][]*Member
+	var parts [][]*Files
 	for _, path := range given.paths {
 		known := len(s.Problems)
 		s.remarks = nil

@@ -11,7 +11,7 @@ import (
 )
 
 // collectParts turns files into parts of members: data folders, WAL folders, and lone dbs and digests.
-func collectParts(files []found) []*Member {
+func collectParts(files []found) []*Files {
 	var order []string
 	folders := map[string][]found{}
 	for _, f := range files {
@@ -21,7 +21,7 @@ func collectParts(files []found) []*Member {
 		}
 		folders[key] = append(folders[key], f)
 	}
-	var parts []*Member
+	var parts []*Files
 	for _, key := range order {
 		parts = append(parts, partsOfFolder(folders[key])...)
 	}
@@ -36,11 +36,11 @@ func collectParts(files []found) []*Member {
 	return parts
 }
 
-func partsOfFolder(files []found) []*Member {
+func partsOfFolder(files []found) []*Files {
 	first := files[0]
 	folder := first.place[:len(first.place)-1]
-	data, log := &Member{place: trimEtcdFolders(folder)}, &Member{place: trimEtcdFolders(folder)}
-	var parts, dbs []*Member
+	data, log := &Files{place: trimEtcdFolders(folder)}, &Files{place: trimEtcdFolders(folder)}
+	var parts, dbs []*Files
 	var leftovers []string
 	for _, f := range files {
 		switch {
@@ -51,14 +51,14 @@ func partsOfFolder(files []found) []*Member {
 		case f.kind == snapFile:
 			data.Snaps, data.Path = append(data.Snaps, f.file), filepath.Dir(f.file.Path)
 		case f.kind == digestFile:
-			parts = append(parts, &Member{Digest: f.file, Path: f.file.Path, place: f.place})
+			parts = append(parts, &Files{Digest: f.file, Path: f.file.Path, place: f.place})
 		case f.kind != dbFile:
 		case receivedName.MatchString(f.file.Name) && f.depth > 0:
 			data.Received, data.Path = append(data.Received, f.file), filepath.Dir(f.file.Path)
 		case kindByName(f.place) == dbFile && f.file.Name == "db":
 			data.DB, data.Path = f.file, filepath.Dir(f.file.Path)
 		default:
-			dbs = append(dbs, &Member{DB: f.file, Path: f.file.Path, place: f.place})
+			dbs = append(dbs, &Files{DB: f.file, Path: f.file.Path, place: f.place})
 		}
 	}
 	inSnapFolder := data.Path != "" || endsWith(folder, "member", "snap") && first.depth > 0
@@ -98,28 +98,28 @@ func commonPrefix(a, b []string) int {
 	return n
 }
 
-func (m *Member) isLoneWAL() bool {
+func (m *Files) isLoneWAL() bool {
 	return len(m.WAL) > 0 && m.DB == nil && m.Snaps == nil && m.Received == nil
 }
 
 // wantsWAL is false for a saved snapshot, which never had one.
-func (m *Member) wantsWAL() bool {
+func (m *Files) wantsWAL() bool {
 	return m.WAL == nil && m.Digest == nil && (m.DB == nil || m.LacksWAL || !snap.HasTrailer(m.DB.Size))
 }
 
-func (m *Member) join(log *Member) {
+func (m *Files) join(log *Files) {
 	m.WAL, m.LacksWAL, m.Leftovers = log.WAL, false, slices.Compact(append(m.Leftovers, log.Leftovers...))
 	log.WAL = nil
 }
 
 // pair makes members of the parts that each path of an argument holds.
-func pair(parts [][]*Member, given argument) ([]*Member, error) {
+func pair(parts [][]*Files, given argument) ([]*Files, error) {
 	if len(parts) == 1 {
 		return pairByPlace(parts[0])
 	}
 	for _, order := range [][2]int{{0, 1}, {1, 0}} {
-		data := slices.DeleteFunc(slices.Clone(parts[order[0]]), (*Member).isLoneWAL)
-		logs := slices.DeleteFunc(slices.Clone(parts[order[1]]), func(m *Member) bool { return !m.isLoneWAL() })
+		data := slices.DeleteFunc(slices.Clone(parts[order[0]]), (*Files).isLoneWAL)
+		logs := slices.DeleteFunc(slices.Clone(parts[order[1]]), func(m *Files) bool { return !m.isLoneWAL() })
 		switch {
 		case len(data) == 1 && len(logs) == 1 && data[0].Digest == nil && (len(parts[order[0]]) == 1 || len(parts[order[1]]) == 1):
 			data[0].join(logs[0])
@@ -135,7 +135,7 @@ func pair(parts [][]*Member, given argument) ([]*Member, error) {
 
 // pairByPlace joins a data folder and a WAL if they are the only ones under the deepest folder
 // that holds both, or if their paths name the same member, as data/m1 and wal/m1 do.
-func pairByPlace(parts []*Member) ([]*Member, error) {
+func pairByPlace(parts []*Files) ([]*Files, error) {
 	deepest := 0
 	for _, part := range parts {
 		deepest = max(deepest, len(part.place))
@@ -150,18 +150,18 @@ func pairByPlace(parts []*Member) ([]*Member, error) {
 			}
 		}
 	}
-	return slices.DeleteFunc(parts, func(m *Member) bool { return len(m.Files()) == 0 }), nil
+	return slices.DeleteFunc(parts, func(m *Files) bool { return len(m.All()) == 0 }), nil
 }
 
-func joinNearby(log *Member, parts []*Member, depth int) error {
-	var data, folders []*Member
+func joinNearby(log *Files, parts []*Files, depth int) error {
+	var data, folders []*Files
 	logs := 0
 	for _, part := range parts {
 		switch {
 		case commonPrefix(part.place, log.place) < depth:
 		case part.isLoneWAL():
 			logs++
-		case part.wantsWAL() && len(part.Files()) > 0:
+		case part.wantsWAL() && len(part.All()) > 0:
 			if data = append(data, part); part.LacksWAL {
 				folders = append(folders, part)
 			}
@@ -172,14 +172,14 @@ func joinNearby(log *Member, parts []*Member, depth int) error {
 	}
 	if log.LacksDB && depth < len(log.place) {
 		// It lies in a data dir, so it is another member's unless the two differ only in words like "wal".
-		data = slices.DeleteFunc(data, func(m *Member) bool { return memberName(m.place[depth:]) != memberName(log.place[depth:]) })
+		data = slices.DeleteFunc(data, func(m *Files) bool { return memberName(m.place[depth:]) != memberName(log.place[depth:]) })
 	}
 	if len(data) == 0 {
 		return nil
 	}
 	if len(data) > 1 || logs > 1 {
 		name := memberName(log.place[depth:])
-		alike := slices.DeleteFunc(slices.Clone(data), func(m *Member) bool { return name == "" || memberName(m.place[depth:]) != name })
+		alike := slices.DeleteFunc(slices.Clone(data), func(m *Files) bool { return name == "" || memberName(m.place[depth:]) != name })
 		if len(alike) != 1 {
 			return fmt.Errorf("cannot tell which db the WAL in %s belongs to, because a db does not record its member; "+
 				"pair them yourself, as in: 'm1=%s,%s'", log.Path, data[0].Path, log.Path)

@@ -7,9 +7,9 @@ import (
 )
 
 // assignNames names each unnamed member after the last element of its path that tells it apart.
-func assignNames(members []*Member) error {
+func assignNames(members []*Files) error {
 	taken := map[string]bool{}
-	var unnamed []*Member
+	var unnamed []*Files
 	for _, member := range members {
 		switch {
 		case member.Name == "":
@@ -31,8 +31,8 @@ func assignNames(members []*Member) error {
 }
 
 // nameApart names members by the element that lies up elements before the end of their place.
-func nameApart(members []*Member, up int) {
-	groups := map[string][]*Member{}
+func nameApart(members []*Files, up int) {
+	groups := map[string][]*Files{}
 	for _, member := range members {
 		element := ""
 		if at := len(member.place) - 1 - up; at >= 0 {
@@ -44,7 +44,7 @@ func nameApart(members []*Member, up int) {
 		groups[element] = append(groups[element], member)
 	}
 	for element, group := range groups {
-		same := !slices.ContainsFunc(group, func(m *Member) bool { return !slices.Equal(m.place, group[0].place) })
+		same := !slices.ContainsFunc(group, func(m *Files) bool { return !slices.Equal(m.place, group[0].place) })
 		for _, member := range group {
 			if element != "" && (same || up == 0) {
 				member.Name = element

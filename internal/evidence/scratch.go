@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/window"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
 // spool copies a stream into a private scratch file, leaving holes where it is zero. The file is
@@ -36,7 +36,7 @@ func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
 		if w.unpacked += int64(n); w.unpacked > w.options.Limits.Unpack {
 			return nil, w.unpackLimit()
 		}
-		if !window.AllZero(buffer[:n]) {
+		if !readahead.AllZero(buffer[:n]) {
 			if _, err := handle.WriteAt(buffer[:n], file.Size); err != nil {
 				return nil, noRoom(err)
 			}

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/wire"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/wire"
 )
 
 // A stored object is "k8s\x00" and then {1 {1 apiVersion, 2 kind}, 2 the object's own message}.

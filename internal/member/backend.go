@@ -9,20 +9,20 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
-	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-func loadBackend(ctx context.Context, file *evidence.File, catalog *history.Catalog, turn *Turn, only *request.Span) (*Backend, error) {
+func loadBackend(ctx context.Context, file *evidence.File, table *keyspace.KeyTable, turn *Turn, only *request.Span) (*Backend, error) {
 	store, err := bolt.Open(ctx, file, file.Size)
 	if err != nil {
 		return nil, err
 	}
-	b := &Backend{File: file.Name, Size: file.Size, PageSize: store.PageSize(), Store: store, source: valuesOf(file, catalog)}
+	b := &Backend{File: file.Name, Size: file.Size, PageSize: store.PageSize(), Store: store, source: valuesOf(file, table)}
 	if b.State, err = store.State(ctx); err != nil {
 		return nil, err
 	}
@@ -35,20 +35,20 @@ func loadBackend(ctx context.Context, file *evidence.File, catalog *history.Cata
 			b.BadChecksum = !sound
 		}
 		return ctx.Err()
-	}, func(ctx context.Context) error { return b.readHistory(ctx, catalog, turn, only) })
+	}, func(ctx context.Context) error { return b.readHistory(ctx, table, turn, only) })
 	if err != nil {
 		return nil, err
 	}
 	return b, nil
 }
 
-func valuesOf(file *evidence.File, catalog *history.Catalog) uint16 {
-	return catalog.AddSource(func(record *history.Record) ([]byte, error) {
+func valuesOf(file *evidence.File, table *keyspace.KeyTable) uint16 {
+	return table.AddSource(func(record *keyspace.Record) ([]byte, error) {
 		value := make([]byte, record.Size)
 		if _, err := file.ReadAt(value, record.Offset); err != nil {
 			return nil, fmt.Errorf("cannot read %s: %s", file.Path, evidence.Cause(err))
 		}
-		if history.SumOf(value) != record.Value {
+		if keyspace.FingerprintOf(value) != record.Value {
 			return nil, fmt.Errorf("%s changed while it was being read; work on a copy of a stopped member", file.Path)
 		}
 		return value, nil
@@ -56,24 +56,24 @@ func valuesOf(file *evidence.File, catalog *history.Catalog) uint16 {
 }
 
 // fill copies all but the key into a zero record.
-func (b *Backend) fill(record *history.Record, stored *bolt.Record) {
+func (b *Backend) fill(record *keyspace.Record, stored *bolt.Record) {
 	record.Revision, record.Sub, record.Tombstone = stored.Revision, int32(stored.Sub), stored.Tombstone
 	if !stored.Tombstone {
 		record.Create, record.Version, record.Lease = stored.CreateRevision, stored.Version, stored.Lease
-		record.Value, record.Size = history.SumOf(stored.Value), uint32(len(stored.Value))
+		record.Value, record.Size = keyspace.FingerprintOf(stored.Value), uint32(len(stored.Value))
 		record.Source, record.Offset = b.source, stored.ValueOffset
 	}
 }
 
-func (b *Backend) readHistory(ctx context.Context, catalog *history.Catalog, turn *Turn, only *request.Span) error {
-	var builder *history.Builder
-	var unbroken *history.History
-	bounds := history.Bounds{Compacted: max(b.State.ScheduledCompaction, b.State.FinishedCompaction)}
+func (b *Backend) readHistory(ctx context.Context, table *keyspace.KeyTable, turn *Turn, only *request.Span) error {
+	var builder *keyspace.Builder
+	var unbroken *keyspace.History
+	bounds := keyspace.Bounds{Compacted: max(b.State.ScheduledCompaction, b.State.FinishedCompaction)}
 	// begin runs once it is clear how much of the history an earlier member supplies.
 	begin := func() error {
 		donor, err := turn.common.donor(ctx)
-		if builder, bounds.Head = history.NewBuilder(catalog), turn.common.last.head; donor != nil {
-			if builder = history.Fork(donor.History, turn.common.last.records); donor.Break == 0 {
+		if builder, bounds.Head = keyspace.NewBuilder(table), turn.common.last.head; donor != nil {
+			if builder = keyspace.Fork(donor.History, turn.common.last.records); donor.Break == 0 {
 				unbroken = donor.History
 			}
 		}
@@ -104,7 +104,7 @@ func (b *Backend) readHistory(ctx context.Context, catalog *history.Catalog, tur
 	}
 	b.InUse, b.Damage = scan.Bytes+b.State.Bytes, slices.Concat(b.State.Damage, scan.Damage)
 	for _, damage := range scan.Damage {
-		bounds.Lost = append(bounds.Lost, history.Range{First: damage.FirstLost, Last: damage.LastLost})
+		bounds.Lost = append(bounds.Lost, keyspace.Range{First: damage.FirstLost, Last: damage.LastLost})
 	}
 	if b.History = builder.Finish(bounds); only == nil {
 		b.Break = b.History.FirstBreak(unbroken)
@@ -118,10 +118,10 @@ func (b *Backend) readHistory(ctx context.Context, catalog *history.Catalog, tur
 // salvage collects records of the unreadable revisions from pages that the tree does not reach.
 func (b *Backend) salvage(ctx context.Context, only *request.Span) error {
 	type place struct{ revision, sub int64 }
-	found, catalog := map[place]history.Record{}, b.History.Catalog
+	found, table := map[place]keyspace.Record{}, b.History.Table
 	err := b.Store.Salvage(ctx, func(stored *bolt.Record) error {
 		if b.History.LostIn(stored.Revision, stored.Revision) && len(stored.Key) > 0 && (only == nil || only.Contains(stored.Key)) {
-			record := history.Record{Key: catalog.Intern(stored.Key)}
+			record := keyspace.Record{Key: table.Intern(stored.Key)}
 			b.fill(&record, stored)
 			found[place{stored.Revision, stored.Sub}] = record
 		}
@@ -133,13 +133,13 @@ func (b *Backend) salvage(ctx context.Context, only *request.Span) error {
 	if b.SalvagedCount = len(found); len(found) == 0 {
 		return err
 	}
-	builder := history.NewBuilder(catalog)
+	builder := keyspace.NewBuilder(table)
 	for _, at := range slices.SortedFunc(maps.Keys(found), func(a, b place) int {
 		return cmp.Or(cmp.Compare(a.revision, b.revision), cmp.Compare(a.sub, b.sub))
 	}) {
 		builder.AddInterned(new(found[at]))
 	}
-	b.Salvaged = builder.Finish(history.Bounds{})
+	b.Salvaged = builder.Finish(keyspace.Bounds{})
 	return err
 }
 
@@ -168,7 +168,7 @@ func sumOfRules(auth bolt.Auth) [16]byte {
 		slices.Sort(permissions)
 		fmt.Fprintf(&text, "role %q %q\n", role, permissions)
 	}
-	return history.SumOf(text.Bytes()).Bytes()
+	return keyspace.FingerprintOf(text.Bytes()).Bytes()
 }
 
 // OrphanedLeases counts, for each lease that the db lacks, the live keys attached to it.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -19,22 +19,22 @@ func (m *Member) CheckOwnLog(ctx context.Context, turn *Turn) error {
 		return nil
 	}
 	if m.ForeignWAL {
-		m.Check = &align.Result{Unrelated: true}
+		m.Check = &logcheck.Result{Unrelated: true}
 		return nil
 	}
 	ledger, err := turn.ledgerFor(ctx, m)
 	if err != nil {
 		return err
 	}
-	if m.Check, err = m.checkWith(ctx, chain.Around(m.Applied(), m.Log), nil, ledger); err != nil {
+	if m.Check, err = m.checkWith(ctx, raftlog.Covering(m.Applied(), m.Log), nil, ledger); err != nil {
 		return err
 	}
 	if m.DB == turn.backend {
 		turn.ledger, turn.log = ledger, m.Log
 	}
 	// With a gap, the db can still be held against the entries before it.
-	if runs := m.Log.Runs(m.Log.Trusted); m.Check.Matched == 0 && m.Check.IsClean() && m.HasLogDamage() && len(runs) > 1 {
-		m.Check, err = m.CheckAgainst(ctx, chain.Around(runs[0].First, m.Log), nil)
+	if runs := m.Log.Runs(m.Log.CommittedTo); m.Check.Matched == 0 && m.Check.IsClean() && m.HasLogDamage() && len(runs) > 1 {
+		m.Check, err = m.CheckAgainst(ctx, raftlog.Covering(runs[0].First, m.Log), nil)
 	}
 	return err
 }
@@ -54,16 +54,16 @@ func (m *Member) AskEtcdDecoder(ctx context.Context) error {
 }
 
 // CheckAgainst holds the db against any chain, from seed if one is given.
-func (m *Member) CheckAgainst(ctx context.Context, entries *chain.Chain, seed *align.Seed) (*align.Result, error) {
+func (m *Member) CheckAgainst(ctx context.Context, entries *raftlog.Contiguous, seed *logcheck.Checkpoint) (*logcheck.Result, error) {
 	return m.checkWith(ctx, entries, seed, nil)
 }
 
-func (m *Member) checkWith(ctx context.Context, entries *chain.Chain, seed *align.Seed, ledger *align.Ledger) (*align.Result, error) {
-	in := align.Input{DB: m.DB.History, State: m.DB.State, Member: m.ID(), Chain: entries, Seed: seed, SkipCompacted: m.skipCompacted, Ledger: ledger}
+func (m *Member) checkWith(ctx context.Context, entries *raftlog.Contiguous, seed *logcheck.Checkpoint, ledger *logcheck.Ledger) (*logcheck.Result, error) {
+	in := logcheck.Input{DB: m.DB.History, State: m.DB.State, Member: m.ID(), Log: entries, Start: seed, SkipCompacted: m.skipCompacted, Ledger: ledger}
 	if seed == nil && entries.FromGenesis() {
-		in.Seed = align.Genesis(m.DB.History.Catalog)
+		in.Start = logcheck.Genesis(m.DB.History.Table)
 	}
-	result, err := align.Check(ctx, in)
+	result, err := logcheck.Check(ctx, in)
 	if err != nil || result.FaultCount == 0 {
 		return result, err
 	}
@@ -71,8 +71,8 @@ func (m *Member) checkWith(ctx context.Context, entries *chain.Chain, seed *alig
 	const mostCut = 64
 	cut := m.cutByForce()
 	for count := 1; count <= min(len(cut), mostCut) && cut[count-1].Index <= entries.Last; count++ {
-		in.Chain, in.Ledger = entries.With(m.Log, cut[:count]), nil
-		if other, err := align.Check(ctx, in); err != nil || other.IsClean() {
+		in.Log, in.Ledger = entries.With(m.Log, cut[:count]), nil
+		if other, err := logcheck.Check(ctx, in); err != nil || other.IsClean() {
 			other.AfterForcedCluster = true
 			return other, err
 		}

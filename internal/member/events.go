@@ -7,13 +7,13 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
 func (m *Member) readEvents(ctx context.Context) error {
-	var cursor chain.Cursor
+	var cursor raftlog.Cursor
 	for entry := range m.Log.Between(0, m.Log.Last(), wal.LeaseGrant, wal.LeaseRevoke, wal.V2, wal.Cluster, wal.ConfChange, wal.Compaction, wal.Alarm) {
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -21,7 +21,7 @@ func (m *Member) readEvents(ctx context.Context) error {
 		step := cursor.Step(&entry, m.Log)
 		if entry.Kind == wal.LeaseGrant || entry.Kind == wal.LeaseRevoke {
 			m.LeaseEvents = append(m.LeaseEvents, LeaseEvent{entry.Index, step.Lease})
-		} else if event := EventOf(&step.Request); event.Kind != "" && entry.Index <= m.Log.Trusted {
+		} else if event := EventOf(&step.Request); event.Kind != "" && entry.Index <= m.Log.CommittedTo {
 			event.Index = entry.Index
 			m.Events = append(m.Events, event)
 		}

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
-	"github.com/etcd-forensics/etcd-forensics/internal/parallel"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -29,7 +29,7 @@ type Options struct {
 }
 
 // Load reads a member's files. Damage is recorded in the result; an error ends the command.
-func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog, turn *Turn, options Options) (*Member, error) {
+func Load(ctx context.Context, files *evidence.Files, table *keyspace.KeyTable, turn *Turn, options Options) (*Member, error) {
 	m := &Member{Name: files.Name, Files: files, LacksDB: files.LacksDB, LacksWAL: files.LacksWAL, IsDataDir: files.IsDataDir}
 	m.Leftovers, m.skipCompacted = files.Leftovers, options.SkipCompacted
 	m.readSnaps()
@@ -46,7 +46,7 @@ func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog,
 	}, func(ctx context.Context) (err error) {
 		defer turn.dbRead.pass()
 		if files.DB != nil {
-			turn.backend, err = loadBackend(ctx, files.DB, catalog, turn, options.Only)
+			turn.backend, err = loadBackend(ctx, files.DB, table, turn, options.Only)
 		}
 		return err
 	})
@@ -54,13 +54,13 @@ func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog,
 		return nil, err
 	}
 	if log != nil {
-		m.Log = &chain.Log{Log: log}
+		m.Log = &raftlog.Log{Log: log}
 	}
-	if err := m.swapInReceived(ctx, catalog, options.Only); err != nil {
+	if err := m.swapInReceived(ctx, table, options.Only); err != nil {
 		return nil, err
 	}
 	if log != nil {
-		if err := m.adoptLog(ctx, log, catalog); err != nil {
+		if err := m.adoptLog(ctx, log, table); err != nil {
 			return nil, err
 		}
 	}
@@ -73,7 +73,7 @@ func Load(ctx context.Context, files *evidence.Member, catalog *history.Catalog,
 }
 
 // OpenWAL indexes the member's WAL.
-func OpenWAL(ctx context.Context, files *evidence.Member, options wal.Options) (*wal.Log, error) {
+func OpenWAL(ctx context.Context, files *evidence.Files, options wal.Options) (*wal.Log, error) {
 	var segments []wal.Segment
 	for _, file := range files.WAL {
 		segments = append(segments, wal.Segment{Name: file.Name, File: file, Size: file.Size})
@@ -117,10 +117,10 @@ func (m *Member) setAsideUnfinishedSnaps() {
 
 // swapInReceived does what etcd does at start: a db that is behind the snapshot gives way to the
 // one that the leader sent with it.
-func (m *Member) swapInReceived(ctx context.Context, catalog *history.Catalog, only *request.Span) (err error) {
+func (m *Member) swapInReceived(ctx context.Context, table *keyspace.KeyTable, only *request.Span) (err error) {
 	for _, file := range m.Files.Received {
 		if index := m.ResumeIndex(); index > m.Applied() && file.Name == fmt.Sprintf("%016x.snap.db", index) {
-			if m.DB, err = loadBackend(ctx, file, catalog, Alone(), only); err != nil {
+			if m.DB, err = loadBackend(ctx, file, table, Alone(), only); err != nil {
 				return err
 			}
 			m.DB.Received, m.LacksDB = true, false
@@ -129,7 +129,7 @@ func (m *Member) swapInReceived(ctx context.Context, catalog *history.Catalog, o
 	return nil
 }
 
-func (m *Member) adoptLog(ctx context.Context, log *wal.Log, catalog *history.Catalog) error {
+func (m *Member) adoptLog(ctx context.Context, log *wal.Log, table *keyspace.KeyTable) error {
 	for _, segment := range log.Segments {
 		m.Segments = append(m.Segments, Segment{Name: segment.Name, Size: segment.Size})
 	}
@@ -141,12 +141,12 @@ func (m *Member) adoptLog(ctx context.Context, log *wal.Log, catalog *history.Ca
 	if m.DB != nil {
 		term = m.DB.State.Term
 	}
-	m.Log = chain.NewLog(log, m.Applied(), term, catalog)
+	m.Log = raftlog.NewLog(log, m.Applied(), term, table)
 	if err := m.readEvents(ctx); err != nil {
 		return err
 	}
 	if m.ForeignWAL = m.isStranger(); m.ForeignWAL {
-		m.Log.Trusted = log.Committed
+		m.Log.CommittedTo = log.Committed
 	}
 	return nil
 }

@@ -7,23 +7,23 @@ import (
 	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 )
 
 // Member is one member, a backup, or the digest of either.
 type Member struct {
-	Name  string           `json:"-"`
-	Files *evidence.Member `json:"-"`
+	Name  string          `json:"-"`
+	Files *evidence.Files `json:"-"`
 	// FromDigest is set if the member's values and payloads are out of reach.
 	FromDigest bool `json:"-"`
 
-	DB       *Backend   // nil if there is none
-	Log      *chain.Log // nil if there is none, or nothing in it can be read
+	DB       *Backend     // nil if there is none
+	Log      *raftlog.Log // nil if there is none, or nothing in it can be read
 	Segments []Segment
 	Snaps    []Snap
 	Events   []Event
@@ -42,10 +42,10 @@ type Member struct {
 	RosterConflicts []RosterConflict
 
 	// Check is the db against the member's own log; nil if either is unusable.
-	Check *align.Result
+	Check *logcheck.Result
 	// Aided is a check that reached further with the evidence of the members in AidedBy; or nil.
-	Aided   *align.Result `json:"-"`
-	AidedBy []string      `json:"-"`
+	Aided   *logcheck.Result `json:"-"`
+	AidedBy []string         `json:"-"`
 
 	skipCompacted bool
 }
@@ -67,9 +67,9 @@ type Backend struct {
 	// AuthRules fingerprints users, roles and permissions. A digest holds it keyed, in their place.
 	AuthRules [16]byte
 
-	History  *history.History `json:"-"`
-	Salvaged *history.History `json:"-"` // nil if there is none
-	Store    *bolt.DB         `json:"-"` // nil for a digest
+	History  *keyspace.History `json:"-"`
+	Salvaged *keyspace.History `json:"-"` // nil if there is none
+	Store    *bolt.DB          `json:"-"` // nil for a digest
 	source   uint16
 }
 
@@ -155,7 +155,7 @@ func (m *Member) Applied() uint64 {
 func (m *Member) IsMisfit() bool { return m.ForeignWAL || m.Check != nil && m.Check.Unrelated }
 
 // OwnLog is the log, unless it does not belong to the db.
-func (m *Member) OwnLog() *chain.Log {
+func (m *Member) OwnLog() *raftlog.Log {
 	if m.IsMisfit() {
 		return nil
 	}
@@ -171,14 +171,14 @@ func (m *Member) ID() uint64 {
 }
 
 // Best is the check that reached furthest. It is never nil.
-func (m *Member) Best() *align.Result {
+func (m *Member) Best() *logcheck.Result {
 	switch {
 	case m.Aided != nil:
 		return m.Aided
 	case m.Check != nil && !m.IsMisfit():
 		return m.Check
 	}
-	return &align.Result{}
+	return &logcheck.Result{}
 }
 
 // RevisionAt returns the revision after an entry, or 0 if it is not known.
@@ -186,7 +186,7 @@ func (m *Member) RevisionAt(index uint64) int64 {
 	if m.HasHead() && index == m.Applied() {
 		return m.DB.History.Head
 	}
-	return m.Best().Timeline.Revision(index)
+	return m.Best().Alignment.Revision(index)
 }
 
 // Version is the cluster version that the member last recorded, or "".

@@ -106,7 +106,7 @@ func (m *Member) snapshotRoster() (peers roster, index uint64, known bool) {
 		return peers, index, index > 0
 	}
 	for _, record := range log.Snapshots {
-		if record.Index > index && record.Index <= log.Trusted && len(record.Voters) > 0 {
+		if record.Index > index && record.Index <= log.CommittedTo && len(record.Voters) > 0 {
 			index, voters, learners = record.Index, record.Voters, record.Learners
 		}
 	}
@@ -118,7 +118,7 @@ func (m *Member) snapshotRoster() (peers roster, index uint64, known bool) {
 		peer.ID, peer.IsLearner = id, slices.Contains(learners, id)
 		peers[id] = peer
 	}
-	return peers, index, log.Covers(index, log.Trusted) && (index > 0 || log.Trusted > 0)
+	return peers, index, log.Covers(index, log.CommittedTo) && (index > 0 || log.CommittedTo > 0)
 }
 
 func (r roster) apply(event Event) {

@@ -9,11 +9,11 @@ import (
 	"sync"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
-// Turn is a member's place among those that load side by side into one catalog.
+// Turn is a member's place among those that load side by side into one table.
 //
 // Members of a cluster hold mostly the same records and entries. Each reads all of its own files,
 // but takes over what an earlier one has worked out about equal bytes. A member waits only for
@@ -30,8 +30,8 @@ type Turn struct {
 	backend                  *Backend    // set before dbRead, if there is one
 	common                   commonStart // of backend
 	// ledger is set before checked, if backend was held against log.
-	ledger *align.Ledger
-	log    *chain.Log
+	ledger *logcheck.Ledger
+	log    *raftlog.Log
 }
 
 // passedMark is a mark, with the number of records and the head revision that its rows amount to.
@@ -170,15 +170,15 @@ func (c *commonStart) donor(ctx context.Context) (*Backend, error) {
 
 // ledgerFor returns a ledger for the member's own check, which draws on its donor's if they share
 // enough to be worth the wait.
-func (t *Turn) ledgerFor(ctx context.Context, m *Member) (*align.Ledger, error) {
+func (t *Turn) ledgerFor(ctx context.Context, m *Member) (*logcheck.Ledger, error) {
 	if t.common.count == 0 || m.DB != t.backend || t.common.last.records < m.DB.History.Len()/4 {
-		return &align.Ledger{}, nil
+		return &logcheck.Ledger{}, nil
 	}
 	donor := t.common.alike[0]
 	if err := donor.checked.await(ctx); err != nil || donor.ledger == nil {
-		return &align.Ledger{}, err
+		return &logcheck.Ledger{}, err
 	}
 	// The last shared revision may have further records.
-	lastIndex := cmp.Or(chain.Agree(donor.log, m.Log).FirstConflict, math.MaxUint64) - 1
+	lastIndex := cmp.Or(raftlog.Agree(donor.log, m.Log).FirstConflict, math.MaxUint64) - 1
 	return donor.ledger.Inherit(lastIndex, t.common.last.head-1), nil
 }

@@ -11,15 +11,15 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/fixtures/synthetic"
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
-func load(t *testing.T, files *evidence.Member, catalog *history.Catalog, turn *member.Turn) *member.Member {
+func load(t *testing.T, files *evidence.Files, table *keyspace.KeyTable, turn *member.Turn) *member.Member {
 	defer turn.End()
-	m, err := member.Load(t.Context(), files, catalog, turn, member.Options{})
+	m, err := member.Load(t.Context(), files, table, turn, member.Options{})
 	if err == nil {
 		err = m.CheckOwnLog(t.Context(), turn)
 	}
@@ -31,10 +31,10 @@ func load(t *testing.T, files *evidence.Member, catalog *history.Catalog, turn *
 
 // requireSameAsAlone loads the members after each other, and each by itself. It returns how many
 // records were taken over.
-func requireSameAsAlone(t *testing.T, members []*evidence.Member) (borrowed int) {
-	catalog, turns := history.NewCatalog(), member.Turns(len(members))
+func requireSameAsAlone(t *testing.T, members []*evidence.Files) (borrowed int) {
+	table, turns := keyspace.NewKeyTable(), member.Turns(len(members))
 	for i, files := range members {
-		got, want := load(t, files, catalog, turns[i]), load(t, files, catalog, member.Alone())
+		got, want := load(t, files, table, turns[i]), load(t, files, table, member.Alone())
 		if got.DB == nil {
 			continue
 		}
@@ -53,10 +53,10 @@ func requireSameAsAlone(t *testing.T, members []*evidence.Member) (borrowed int)
 			}
 		}
 		for _, m := range []*member.Member{got, want} {
-			if m.Check != nil && m.Check.Sound != nil && m.Check.Origin != nil {
-				m.Check.Sound.Keys.History, m.Check.Origin.Keys.History = nil, nil
+			if m.Check != nil && m.Check.LastGood != nil && m.Check.FirstKnown != nil {
+				m.Check.LastGood.Keys.History, m.Check.FirstKnown.Keys.History = nil, nil
 			} else if m.Check != nil {
-				m.Check.Sound, m.Check.Origin = nil, nil
+				m.Check.LastGood, m.Check.FirstKnown = nil, nil
 			}
 		}
 		if !reflect.DeepEqual(got.Check, want.Check) {
@@ -112,13 +112,13 @@ func TestSharingChangesNoLongHistory(t *testing.T) {
 // A ledger lists both edited puts: one from a peer with another entry, one although it must be refused.
 func TestAKnownMatchHidesNoFault(t *testing.T) {
 	const edited = 3*402 + 1
-	for want, edit := range map[align.FaultKind]func(member int, logged *pb.PutRequest, stored *mvccpb.KeyValue){
-		align.Altered: func(member int, logged *pb.PutRequest, _ *mvccpb.KeyValue) {
+	for want, edit := range map[logcheck.FaultKind]func(member int, logged *pb.PutRequest, stored *mvccpb.KeyValue){
+		logcheck.Altered: func(member int, logged *pb.PutRequest, _ *mvccpb.KeyValue) {
 			if member == 3 {
 				logged.Value = []byte("only in this log")
 			}
 		},
-		align.NotRefused: func(_ int, logged *pb.PutRequest, stored *mvccpb.KeyValue) {
+		logcheck.NotRefused: func(_ int, logged *pb.PutRequest, stored *mvccpb.KeyValue) {
 			const revoked = 401
 			logged.Lease, stored.Lease = revoked, revoked
 		},
@@ -133,10 +133,10 @@ func TestAKnownMatchHidesNoFault(t *testing.T) {
 			t.Fatal(err)
 		}
 		set := open(t, folder)
-		catalog, turns := history.NewCatalog(), member.Turns(3)
+		table, turns := keyspace.NewKeyTable(), member.Turns(3)
 		var last *member.Member
 		for i, files := range set.Members {
-			last = load(t, files, catalog, turns[i])
+			last = load(t, files, table, turns[i])
 		}
 		if fault := last.Check.First(); fault == nil || fault.Kind != want {
 			t.Errorf("want a fault of kind %s, got %+v", want, fault)

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"io"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -30,20 +30,20 @@ func (c *Choice) ExportLost(out io.Writer) error {
 	buffered := bufio.NewWriter(out)
 	encoder := json.NewEncoder(buffered)
 	for _, loss := range c.Losses {
-		keys, current := loss.From.Course.History, map[history.KeyID]bool{}
+		keys, current := loss.From.Lineage.History, map[keyspace.KeyID]bool{}
 		for _, key := range loss.Current {
 			current[key] = true
 		}
 		for _, write := range loss.Writes {
-			base := LostWrite{Members: analysis.Names(loss.From.Members), RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown"}
+			base := LostWrite{Members: crosscheck.Names(loss.From.Members), RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown"}
 			lines := []LostWrite{base}
 			for i, record := range keys.Revision(write.Revision) {
-				line, key := base, keys.Catalog.Key(record.Key)
+				line, key := base, keys.Table.Key(record.Key)
 				line.Op, line.Key, line.KeyBase64 = "delete", redact.Printable(string(key)), key
 				line.StillCurrent = current[record.Key] && keys.Last(record.Key, keys.Head) == record
 				if !record.Tombstone {
 					var err error
-					if line.ValueBase64, err = keys.Catalog.Value(record); err != nil {
+					if line.ValueBase64, err = keys.Table.Value(record); err != nil {
 						return err
 					}
 					if line.Op = "put"; record.Lease != 0 {

@@ -12,13 +12,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/order"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
 // Choice is one history that could be kept.
@@ -26,7 +26,7 @@ type Choice struct {
 	// Members hold it. There are none if only the log does.
 	Members []*member.Member
 	IsWrong bool
-	Course  analysis.Course
+	Lineage crosscheck.Lineage
 	// Losses are what the other choices hold and this one lacks.
 	Losses []Loss
 	// Locks are keys, or prefixes of lock keys, that had different holders on two sides at once.
@@ -35,7 +35,7 @@ type Choice struct {
 
 // Loss is the writes of one other choice that are lost.
 type Loss struct {
-	analysis.Loss
+	crosscheck.Loss
 	From *Choice
 }
 
@@ -51,17 +51,17 @@ type Plan struct {
 }
 
 // NewPlan weighs a compared case. suspects are wrong or damaged; keep is the user's choice, or "".
-func NewPlan(ctx context.Context, c *analysis.Case, suspects []string, keep string) (*Plan, error) {
-	if at := slices.IndexFunc(c.Pairs, func(pair *analysis.Pair) bool { return pair.Unrelated }); at >= 0 {
+func NewPlan(ctx context.Context, c *crosscheck.Case, suspects []string, keep string) (*Plan, error) {
+	if at := slices.IndexFunc(c.Pairs, func(pair *crosscheck.Pair) bool { return pair.Unrelated }); at >= 0 {
 		return nil, fmt.Errorf("%s and %s are members of different clusters; give the members of one", c.Pairs[at].A.Name, c.Pairs[at].B.Name)
 	}
 	// Logs can conflict while one side's revisions are still a prefix of the other's.
-	p, split := &Plan{}, cmp.Or(c.First, &analysis.Split{Revision: 2, Exact: true})
+	p, split := &Plan{}, cmp.Or(c.First, &crosscheck.Split{Revision: 2, Exact: true})
 	for _, group := range c.Groups {
 		group = slices.Clone(group)
 		slices.SortStableFunc(group, func(a, b *member.Member) int { return byFitness(a, b, suspects) })
 		furthest := slices.MaxFunc(group, func(a, b *member.Member) int { return cmp.Compare(a.DB.History.Head, b.DB.History.Head) })
-		p.Choices = append(p.Choices, &Choice{Members: group, IsWrong: c.IsWrong(group[0]), Course: analysis.CourseOf(furthest)})
+		p.Choices = append(p.Choices, &Choice{Members: group, IsWrong: c.IsWrong(group[0]), Lineage: crosscheck.LineageOf(furthest)})
 	}
 	slices.SortStableFunc(p.Choices, func(a, b *Choice) int { return order.FalseFirst(a.IsWrong, b.IsWrong) })
 	if err := p.choose(ctx, c, keep); err != nil {
@@ -70,13 +70,13 @@ func NewPlan(ctx context.Context, c *analysis.Case, suspects []string, keep stri
 	for _, choice := range p.Choices {
 		for _, other := range p.Choices {
 			if other != choice {
-				choice.Losses = append(choice.Losses, Loss{analysis.Lost(choice.Course, other.Course, *split), other})
+				choice.Losses = append(choice.Losses, Loss{crosscheck.Lost(choice.Lineage, other.Lineage, *split), other})
 			}
 		}
 	}
 	for _, choice := range p.Choices {
 		for _, loss := range choice.Losses {
-			locks := contestedLocks(choice.Course, loss)
+			locks := contestedLocks(choice.Lineage, loss)
 			choice.Locks, loss.From.Locks = append(choice.Locks, locks...), append(loss.From.Locks, locks...)
 		}
 	}
@@ -110,11 +110,11 @@ func isWhole(m *member.Member) bool {
 	return m.HasKeys() && len(m.DB.History.Lost) == 0 && len(m.DB.State.Unreadable) == 0 && !m.DB.BadChecksum && m.DB.Break == 0
 }
 
-func (p *Plan) choose(ctx context.Context, c *analysis.Case, keep string) error {
+func (p *Plan) choose(ctx context.Context, c *crosscheck.Case, keep string) error {
 	if keep != "" {
 		named := c.Where(func(m *member.Member) bool { return m.Name == keep })
 		if len(named) == 0 {
-			return fmt.Errorf("--keep %s names no member; the members are %s", keep, prose.And(analysis.Names(c.Members)))
+			return fmt.Errorf("--keep %s names no member; the members are %s", keep, prose.And(crosscheck.Names(c.Members)))
 		}
 		p.Base = named[0]
 		for _, choice := range p.Choices {
@@ -124,7 +124,7 @@ func (p *Plan) choose(ctx context.Context, c *analysis.Case, keep string) error 
 		}
 		return nil
 	}
-	forked := slices.ContainsFunc(c.Pairs, func(pair *analysis.Pair) bool { return pair.Logs.Conflicts > 0 })
+	forked := slices.ContainsFunc(c.Pairs, func(pair *crosscheck.Pair) bool { return pair.Logs.Conflicts > 0 })
 	switch {
 	case len(p.Choices) > 0 && !p.Choices[0].IsWrong:
 		if len(p.Choices) == 1 || p.Choices[1].IsWrong {
@@ -134,9 +134,9 @@ func (p *Plan) choose(ctx context.Context, c *analysis.Case, keep string) error 
 	case len(p.Choices) > 0:
 		// Every db is wrong, so what counts is the log.
 		p.Base = p.Choices[0].Members[0]
-		dictated, _, err := c.Dictated(ctx, p.Base)
+		dictated, _, err := c.Expected(ctx, p.Base)
 		if dictated != nil {
-			p.Kept = &Choice{Course: *dictated}
+			p.Kept = &Choice{Lineage: *dictated}
 			p.Choices = slices.Insert(p.Choices, 0, p.Kept)
 		}
 		return err
@@ -150,7 +150,7 @@ func trusted(m *member.Member) uint64 {
 	if m.Log == nil {
 		return 0
 	}
-	return m.Log.Trusted
+	return m.Log.CommittedTo
 }
 
 // BothSidesWrote reports whether members stand against members, and every choice loses some write.
@@ -161,14 +161,14 @@ func (p *Plan) BothSidesWrote() bool {
 }
 
 // contestedLocks finds lost writes that took a lock which someone else held on the kept side.
-func contestedLocks(kept analysis.Course, loss Loss) [][]byte {
+func contestedLocks(kept crosscheck.Lineage, loss Loss) [][]byte {
 	var locks [][]byte
-	other, catalog := loss.From.Course.History, kept.History.Catalog
-	ours, theirs := history.NewView(history.Moment{History: kept.History}), history.NewView(history.Moment{History: other})
+	other, table := loss.From.Lineage.History, kept.History.Table
+	ours, theirs := keyspace.NewView(keyspace.AtRevision{History: kept.History}), keyspace.NewView(keyspace.AtRevision{History: other})
 	for _, write := range loss.Writes {
-		at := max(cmp.Or(kept.Timeline.Revision(write.Index), kept.History.Head), kept.History.Compacted)
+		at := max(cmp.Or(kept.Alignment.Revision(write.Index), kept.History.Head), kept.History.Compacted)
 		for record := range other.Between(write.Revision, write.Revision) {
-			key, rival := catalog.Key(record.Key), kept.History.Get(record.Key, at)
+			key, rival := table.Key(record.Key), kept.History.Get(record.Key, at)
 			prefix, isCandidate := bytes.CutSuffix(key, []byte("/"+prose.ID(record.Lease)))
 			switch {
 			case record.Tombstone:
@@ -177,7 +177,7 @@ func contestedLocks(kept analysis.Course, loss Loss) [][]byte {
 					locks = append(locks, key[:len(prefix)+1])
 				}
 			case record.Lease != 0 && record.Version == 1 && rival != nil && rival.Lease != 0 && rival.Lease != record.Lease,
-				rival != nil && strings.HasPrefix(kube.Resource(key), "leases") && holderOf(catalog, record) != holderOf(catalog, rival):
+				rival != nil && strings.HasPrefix(kube.Resource(key), "leases") && holderOf(table, record) != holderOf(table, rival):
 				locks = append(locks, key)
 			}
 		}
@@ -186,9 +186,9 @@ func contestedLocks(kept analysis.Course, loss Loss) [][]byte {
 }
 
 // holdsOther reports whether two key spaces have different oldest keys in a span.
-func holdsOther(a, b *history.View, span request.Span) bool {
-	var oldest [2]*history.Record
-	for side, view := range []*history.View{a, b} {
+func holdsOther(a, b *keyspace.View, span request.Span) bool {
+	var oldest [2]*keyspace.Record
+	for side, view := range []*keyspace.View{a, b} {
 		for _, key := range view.InSpan(nil, span) {
 			if record := view.Get(key); oldest[side] == nil || record.Create < oldest[side].Create {
 				oldest[side] = record
@@ -198,9 +198,9 @@ func holdsOther(a, b *history.View, span request.Span) bool {
 	return oldest[0] != nil && oldest[1] != nil && oldest[0].Key != oldest[1].Key
 }
 
-func holderOf(catalog *history.Catalog, record *history.Record) string {
-	value, _ := catalog.Value(record)
-	if object := kube.Decode(catalog.Key(record.Key), value); object != nil {
+func holderOf(table *keyspace.KeyTable, record *keyspace.Record) string {
+	value, _ := table.Value(record)
+	if object := kube.Decode(table.Key(record.Key), value); object != nil {
 		return object.LeaseHolder()
 	}
 	return ""

@@ -5,19 +5,19 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
 // source is a state from which the log leads to the one wanted.
 type source struct {
-	seed *align.Seed
+	start *logcheck.Checkpoint
 	// buckets is the member whose db supplies password hashes and lease TTLs; nil from genesis.
 	buckets *member.Member
 	words   string
@@ -26,9 +26,9 @@ type source struct {
 
 // finder picks the source, trying the exact ones first.
 type finder struct {
-	*analysis.Case
+	*crosscheck.Case
 	base    *member.Member
-	entries *chain.Chain
+	entries *raftlog.Contiguous
 	target  Target
 	// believeBase is set if the user chose the base although it is proved wrong.
 	believeBase bool
@@ -80,7 +80,7 @@ func (f *finder) soundDB() *source {
 	if !f.entries.Covers(m.Applied(), f.entries.Last) && f.entries.FromGenesis() {
 		return nil
 	}
-	return &source{seed: analysis.SeedAtHead(m, f.entries), buckets: m, words: "the db of " + m.Name}
+	return &source{start: crosscheck.CheckpointAtHead(m, f.entries), buckets: m, words: "the db of " + m.Name}
 }
 
 // patchedDB fills each hole of a damaged db from a peer that can read those revisions.
@@ -89,9 +89,9 @@ func (f *finder) patchedDB() *source {
 	if !m.HasHead() || len(m.DB.History.Lost) == 0 || len(m.DB.State.Unreadable) > 0 || f.IsWrong(m) || !f.isBefore(m) {
 		return nil
 	}
-	own, builder, next := m.DB.History, history.NewBuilder(f.Catalog), int64(0)
+	own, builder, next := m.DB.History, keyspace.NewBuilder(f.Table), int64(0)
 	var donors []string
-	add := func(from *history.History, first, last int64) {
+	add := func(from *keyspace.History, first, last int64) {
 		for record := range from.Between(first, last) {
 			builder.AddInterned(record)
 		}
@@ -110,35 +110,35 @@ func (f *finder) patchedDB() *source {
 		next, donors = hole.Last+1, append(donors, relatives[at].Name)
 	}
 	add(own, next, own.Head)
-	seed := analysis.SeedAtHead(m, f.entries)
-	seed.Keys.History = builder.Finish(history.Bounds{Compacted: own.Compacted, Head: own.Head})
+	seed := crosscheck.CheckpointAtHead(m, f.entries)
+	seed.Keys.History = builder.Finish(keyspace.Bounds{Compacted: own.Compacted, Head: own.Head})
 	slices.Sort(donors)
-	return &source{seed: seed, buckets: m, words: fmt.Sprintf("the db of %s, with its holes filled from %s", m.Name, prose.And(slices.Compact(donors)))}
+	return &source{start: seed, buckets: m, words: fmt.Sprintf("the db of %s, with its holes filled from %s", m.Name, prose.And(slices.Compact(donors)))}
 }
 
 func (f *finder) wholeLog() *source {
 	if !f.entries.FromGenesis() || f.believeBase || f.target == (Target{}) && f.entries.Last < f.base.Applied() {
 		return nil
 	}
-	return &source{seed: align.Genesis(f.Catalog), words: "an empty store"}
+	return &source{start: logcheck.Genesis(f.Table), words: "an empty store"}
 }
 
 // soundPast starts from an earlier revision of the base's own db: the last before its first fault
 // or hole, or the one that is asked for.
 func (f *finder) soundPast() *source {
 	m, check := f.base, f.base.Best()
-	if check.Sound == nil || check.Origin == nil || m.DB.BadChecksum || len(m.DB.State.Unreadable) > 0 {
+	if check.LastGood == nil || check.FirstKnown == nil || m.DB.BadChecksum || len(m.DB.State.Unreadable) > 0 {
 		return nil
 	}
-	seed := check.Sound
-	if f.target.Index != 0 && seed.Index > f.target.Index || f.target.Revision != 0 && seed.Keys.At > f.target.Revision {
-		if seed = check.Origin; f.target.Index != 0 && seed.Index > f.target.Index || f.target.Revision != 0 && seed.Keys.At > f.target.Revision {
+	seed := check.LastGood
+	if f.target.Index != 0 && seed.Index > f.target.Index || f.target.Revision != 0 && seed.Keys.Revision > f.target.Revision {
+		if seed = check.FirstKnown; f.target.Index != 0 && seed.Index > f.target.Index || f.target.Revision != 0 && seed.Keys.Revision > f.target.Revision {
 			return nil
 		}
 	} else if !f.entries.Covers(seed.Index, m.Applied()) {
 		return nil
 	}
-	return &source{seed: seed, buckets: m, words: fmt.Sprintf("the db of %s as it was at revision %d", m.Name, seed.Keys.At)}
+	return &source{start: seed, buckets: m, words: fmt.Sprintf("the db of %s as it was at revision %d", m.Name, seed.Keys.Revision)}
 }
 
 // whatIsLeft takes the readable and salvaged records of a db that nothing can complete.
@@ -152,17 +152,17 @@ func (f *finder) whatIsLeft() *source {
 	if m.DB.Salvaged != nil {
 		records = slices.AppendSeq(records, m.DB.Salvaged.Between(0, m.DB.Salvaged.Head))
 	}
-	slices.SortFunc(records, func(a, b *history.Record) int {
+	slices.SortFunc(records, func(a, b *keyspace.Record) int {
 		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Sub, b.Sub))
 	})
-	builder := history.NewBuilder(f.Catalog)
+	builder := keyspace.NewBuilder(f.Table)
 	for _, record := range records {
 		builder.AddInterned(record)
 	}
-	found := &source{seed: analysis.SeedAtHead(m, f.entries), buckets: m, words: "what can be read of the db of " + m.Name}
-	keys := builder.Finish(history.Bounds{Compacted: own.Compacted, Head: own.Head})
+	found := &source{start: crosscheck.CheckpointAtHead(m, f.entries), buckets: m, words: "what can be read of the db of " + m.Name}
+	keys := builder.Finish(keyspace.Bounds{Compacted: own.Compacted, Head: own.Head})
 	// A history with holes cannot be served: etcd gets the last value of each key and no past.
-	keys.Compacted, found.seed.Keys = keys.Head, history.Moment{History: keys, At: keys.Head}
+	keys.Compacted, found.start.Keys = keys.Head, keyspace.AtRevision{History: keys, Revision: keys.Head}
 	for reason, applies := range map[string]bool{
 		fmt.Sprintf("%s cannot be read, and %s from unreachable pages may be stale", diagnose.LostRevisions(own),
 			prose.Count(m.DB.SalvagedCount, "salvaged record")): len(own.Lost) > 0,
@@ -179,7 +179,7 @@ func (f *finder) whatIsLeft() *source {
 }
 
 // hasKind reports whether an entry of the kind lies after index after, up to last.
-func hasKind(entries *chain.Chain, kind wal.Kind, after, last uint64) bool {
+func hasKind(entries *raftlog.Contiguous, kind wal.Kind, after, last uint64) bool {
 	for index := max(after+1, entries.First); index <= min(last, entries.Last); index++ {
 		if entries.Kind(index) == kind {
 			return true

@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/align"
-	"github.com/etcd-forensics/etcd-forensics/internal/analysis"
-	"github.com/etcd-forensics/etcd-forensics/internal/chain"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -26,12 +26,12 @@ type Target struct {
 
 // State is everything that a snapshot holds.
 type State struct {
-	Keys        *history.History
+	Keys        *keyspace.History
 	Compacted   int64 // 0 if never
 	Index, Term uint64
 	Leases      []bolt.Lease
 	Alarms      []bolt.Alarm
-	Auth        *replay.Auth
+	Auth        *model.Auth
 	// Source says in words what it was made from, and Losses in which ways it is not exact.
 	Source string
 	Losses []string
@@ -47,11 +47,11 @@ type rebuild struct {
 	*source
 	*State
 	ctx      context.Context
-	replayed *align.Replayed
+	replayed *logcheck.Replayed
 }
 
 // Rebuild works out the state that the plan keeps.
-func Rebuild(ctx context.Context, c *analysis.Case, plan *Plan, target Target) (*State, error) {
+func Rebuild(ctx context.Context, c *crosscheck.Case, plan *Plan, target Target) (*State, error) {
 	base := plan.Base
 	if base.FromDigest {
 		return nil, errors.New("a snapshot cannot be made from digests, which hold no values")
@@ -76,7 +76,7 @@ func Rebuild(ctx context.Context, c *analysis.Case, plan *Plan, target Target) (
 
 // latestChain is the run of entries that ends with the last committed one, from whichever logs are
 // known or very likely to be the member's.
-func latestChain(c *analysis.Case, m *member.Member) *chain.Chain {
+func latestChain(c *crosscheck.Case, m *member.Member) *raftlog.Contiguous {
 	const end = 1 << 62
 	entries := c.Chain(m, end)
 	for _, pair := range c.Pairs {
@@ -89,15 +89,15 @@ func latestChain(c *analysis.Case, m *member.Member) *chain.Chain {
 }
 
 func (r *rebuild) replay() error {
-	seed, check := r.seed, r.base.Best()
-	goal := align.Goal{Index: cmp.Or(r.target.Index, r.entries.Last), Revision: r.target.Revision, Flipped: check.Flipped, Member: r.base.ID()}
+	seed, check := r.start, r.base.Best()
+	goal := logcheck.Goal{Index: cmp.Or(r.target.Index, r.entries.Last), Revision: r.target.Revision, OlderBehaviour: check.OlderBehaviour, Member: r.base.ID()}
 	if !r.entries.Covers(seed.Index, r.entries.Last) {
 		r.lose("%s are in no log, so nothing committed after entry %d is included", prose.Span("entry", seed.Index+1, r.entries.First-1), seed.Index)
 		goal.Index = seed.Index
 	} else if r.target == (Target{}) && r.base.HasLogDamage() && r.base.Log.Damage[len(r.base.Log.Damage)-1].Before == 0 && r.entries.Last <= r.base.Log.Last() {
 		r.lose("the log cannot be read after entry %d, and later entries may have been committed", r.base.Log.Last())
 	}
-	if followed := check.Timeline; !followed.IsEmpty() {
+	if followed := check.Alignment; !followed.IsEmpty() {
 		// From a fault on, the member's outcomes are no guide.
 		if fault := check.First(); fault != nil && !r.believeBase {
 			followed.Outcomes = followed.Outcomes[:min(max(fault.Index, followed.Start)-followed.Start, uint64(len(followed.Outcomes)))]
@@ -105,13 +105,13 @@ func (r *rebuild) replay() error {
 		goal.Follow = &followed
 	}
 	var failure error
-	goal.OnAuthChange = func(step *replay.Step) { failure = cmp.Or(failure, r.credentials.apply(r.entries, step)) }
+	goal.OnAuthChange = func(step *model.Step) { failure = cmp.Or(failure, r.credentials.apply(r.entries, step)) }
 	var err error
-	if r.replayed, err = align.Replay(r.ctx, r.entries, seed, goal); cmp.Or(err, failure) != nil {
+	if r.replayed, err = logcheck.Replay(r.ctx, r.entries, seed, goal); cmp.Or(err, failure) != nil {
 		return cmp.Or(err, failure)
 	}
-	r.Keys, r.Index, r.version = r.replayed.History, r.replayed.Timeline.End(), cmp.Or(r.replayed.Side.Version, r.base.Minor())
-	if r.Compacted = min(max(r.Keys.Compacted, r.replayed.Side.Compacted()), r.Keys.Head); r.Compacted == 1 {
+	r.Keys, r.Index, r.version = r.replayed.History, r.replayed.Alignment.End(), cmp.Or(r.replayed.Control.Version, r.base.Minor())
+	if r.Compacted = min(max(r.Keys.Compacted, r.replayed.Control.Compacted()), r.Keys.Head); r.Compacted == 1 {
 		r.Compacted = 0
 	}
 	if r.Index > seed.Index {
@@ -127,7 +127,7 @@ func (r *rebuild) replay() error {
 	return r.checkReplay(check)
 }
 
-func (r *rebuild) checkReplay(check *align.Result) error {
+func (r *rebuild) checkReplay(check *logcheck.Result) error {
 	switch {
 	case r.replayed.Unknown != 0:
 		r.lose("entry %d is a request that this release does not know, so the snapshot stops before it", r.replayed.Unknown)
@@ -137,7 +137,7 @@ func (r *rebuild) checkReplay(check *align.Result) error {
 		return fmt.Errorf("the committed log ends at revision %d, before revision %d", r.Keys.Head, r.target.Revision)
 	}
 	// A refusal that a restart might have retried stays a refusal: the client was told so.
-	if open := r.replayed.Doubts &^ check.Variants &^ replay.Retry; open != 0 {
+	if open := r.replayed.Variants &^ check.Variants &^ model.Retry; open != 0 {
 		r.lose("the outcome of some writes is a guess, because no db or log shows %s", open)
 	}
 	return nil
@@ -148,20 +148,20 @@ func (r *rebuild) lose(format string, arguments ...any) {
 }
 
 func (r *rebuild) settleAuth() error {
-	if r.buckets != nil && r.seed.Index < r.buckets.Applied() && hasKind(r.entries, wal.AuthChange, r.Index, r.buckets.Applied()) {
+	if r.buckets != nil && r.start.Index < r.buckets.Applied() && hasKind(r.entries, wal.AuthChange, r.Index, r.buckets.Applied()) {
 		r.lose("users and roles are those of entry %d, because their earlier state is in no backup", r.buckets.Applied())
 	}
-	if r.Auth = r.replayed.Side.Auth; r.buckets != nil && (r.Auth == nil || r.seed.Index < r.buckets.Applied()) {
+	if r.Auth = r.replayed.Control.Auth; r.buckets != nil && (r.Auth == nil || r.start.Index < r.buckets.Applied()) {
 		if hasKind(r.entries, wal.AuthChange, r.buckets.Applied(), r.Index) {
 			r.lose("changes to users and roles after entry %d are left out", r.buckets.Applied())
 		}
-		r.Auth = replay.NewAuth(r.buckets.DB.State.Auth)
+		r.Auth = model.NewAuth(r.buckets.DB.State.Auth)
 	}
 	if r.Auth == nil {
 		return errors.New("the log holds a change of permissions whose outcome depends on the etcd release; add a member with a readable db")
 	}
-	for alarm, raised := range r.replayed.Side.Alarms {
-		if raised == replay.Yes {
+	for alarm, raised := range r.replayed.Control.Alarms {
+		if raised == model.Yes {
 			r.Alarms = append(r.Alarms, alarm)
 		}
 	}
@@ -176,7 +176,7 @@ func (r *rebuild) settleLeases() error {
 			ttl[lease.ID], stored[lease.ID] = lease.TTL, true
 		}
 	}
-	var cursor chain.Cursor
+	var cursor raftlog.Cursor
 	for index := r.entries.First; index <= min(r.Index, r.entries.Last); index++ {
 		if entry, log := r.entries.Entry(index); entry.Kind == wal.LeaseGrant {
 			if step := cursor.Step(entry, log); !stored[step.Lease] {
@@ -190,7 +190,7 @@ func (r *rebuild) settleLeases() error {
 	delete(used, 0)
 	guessed := 0
 	for id := range used {
-		if _, known := ttl[id]; !known && r.replayed.Side.Lease(id) != replay.No {
+		if _, known := ttl[id]; !known && r.replayed.Control.Lease(id) != model.No {
 			ttl[id], guessed = fallbackTTL, guessed+1
 		}
 	}
@@ -198,7 +198,7 @@ func (r *rebuild) settleLeases() error {
 		r.lose("the TTL of %s is in no db or log, and was set to %d seconds", prose.Count(guessed, "lease"), fallbackTTL)
 	}
 	for id, seconds := range ttl {
-		if exists := r.replayed.Side.Lease(id); exists == replay.Yes || exists == replay.Maybe && (used[id] || stored[id]) {
+		if exists := r.replayed.Control.Lease(id); exists == model.Yes || exists == model.Maybe && (used[id] || stored[id]) {
 			r.Leases = append(r.Leases, bolt.Lease{ID: id, TTL: seconds})
 		}
 	}

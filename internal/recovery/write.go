@@ -18,8 +18,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/history"
-	"github.com/etcd-forensics/etcd-forensics/internal/replay"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 )
 
@@ -76,13 +76,13 @@ func (s *State) writeRecords(bucket *bbolt.Bucket, next int) (int, error) {
 			continue
 		}
 		record := s.Keys.At(next)
-		key, stored := revisionKey(record.Revision, int64(record.Sub)), &mvccpb.KeyValue{Key: s.Keys.Catalog.Key(record.Key)}
+		key, stored := revisionKey(record.Revision, int64(record.Sub)), &mvccpb.KeyValue{Key: s.Keys.Table.Key(record.Key)}
 		var err error
 		if record.Tombstone {
 			key = append(key, 't')
 		} else {
 			stored.CreateRevision, stored.ModRevision, stored.Version, stored.Lease = record.Create, record.Revision, record.Version, record.Lease
-			stored.Value, err = s.Keys.Catalog.Value(record)
+			stored.Value, err = s.Keys.Table.Value(record)
 		}
 		if err := errors.Join(err, putMessage(bucket, key, stored)); err != nil {
 			return next, err
@@ -158,9 +158,9 @@ func (s *State) readBack(ctx context.Context, file io.ReaderAt, size int64) erro
 		}
 	}
 	scan, scanErr := db.Records(ctx, func(stored *bolt.Record) error {
-		found := history.Record{Revision: stored.Revision, Sub: int32(stored.Sub), Tombstone: stored.Tombstone}
-		if found.Key, _ = s.Keys.Catalog.Find(stored.Key); !stored.Tombstone {
-			found.Create, found.Version, found.Lease, found.Value = stored.CreateRevision, stored.Version, stored.Lease, history.SumOf(stored.Value)
+		found := keyspace.Record{Revision: stored.Revision, Sub: int32(stored.Sub), Tombstone: stored.Tombstone}
+		if found.Key, _ = s.Keys.Table.Find(stored.Key); !stored.Tombstone {
+			found.Create, found.Version, found.Lease, found.Value = stored.CreateRevision, stored.Version, stored.Lease, keyspace.FingerprintOf(stored.Value)
 		}
 		if skipCompacted(); next == s.Keys.Len() || !found.Same(s.Keys.At(next)) {
 			return wrong
@@ -175,7 +175,7 @@ func (s *State) readBack(ctx context.Context, file io.ReaderAt, size int64) erro
 	}
 	lacksLease := func(lease bolt.Lease) bool { _, ok := slices.BinarySearchFunc(s.Leases, lease, byLeaseID); return !ok }
 	if skipCompacted(); next < s.Keys.Len() || !sound || len(scan.Damage)+len(state.Damage) > 0 || state.FinishedCompaction != s.Compacted ||
-		len(state.Leases) != len(s.Leases) || slices.ContainsFunc(state.Leases, lacksLease) || !s.Auth.SameRules(replay.NewAuth(state.Auth)) {
+		len(state.Leases) != len(s.Leases) || slices.ContainsFunc(state.Leases, lacksLease) || !s.Auth.SameRules(model.NewAuth(state.Auth)) {
 		return wrong
 	}
 	return nil

@@ -7,7 +7,7 @@ import (
 	"hash/fnv"
 	"io"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/window"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
 // Every page opens with a header. Pages 0 and 1 hold a meta after it:
@@ -138,7 +138,7 @@ func (f *File) FreelistFault() (Fault, bool) {
 	if id == noFreelist || id >= f.Pages() {
 		return Fault{}, false
 	}
-	header, err := window.New(f.Source, f.Size).Slice(int64(id)*f.PageSize, headerSize)
+	header, err := readahead.New(f.Source, f.Size).Slice(int64(id)*f.PageSize, headerSize)
 	if err == nil && f.order.Uint64(header) == id && f.order.Uint16(header[8:]) == freelistFlag {
 		return Fault{}, false
 	}

@@ -9,7 +9,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/window"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
 // After the header come count elements, then the keys and values that they point at.
@@ -49,7 +49,7 @@ type Node struct {
 }
 
 // readNode reads into the buffers of through and spare.
-func (f *File) readNode(through *window.Reader, id uint64, spare []uint32) (Node, error) {
+func (f *File) readNode(through *readahead.Reader, id uint64, spare []uint32) (Node, error) {
 	if id >= f.Pages() {
 		return Node{}, errors.New("lies past the end of the file")
 	}
@@ -59,7 +59,7 @@ func (f *File) readNode(through *window.Reader, id uint64, spare []uint32) (Node
 		return Node{}, unreadable(err)
 	}
 	if stated := f.order.Uint64(first); stated != id {
-		if window.AllZero(first) {
+		if readahead.AllZero(first) {
 			return Node{}, flaw{NotItself, "reads as zeros"}
 		}
 		return Node{}, flaw{NotItself, fmt.Sprintf("identifies itself as page %d", stated)}

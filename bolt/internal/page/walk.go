@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/window"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
 // A tree of this depth would hold more keys than any disk.
@@ -22,14 +22,14 @@ type Walker struct {
 	Pages     uint64 // pages reached so far
 
 	file   *File
-	reader *window.Reader
+	reader *readahead.Reader
 	seen   []uint64
 	node   Node // the last one read
 }
 
 // NewWalker returns a Walker that reaches each page of the file at most once.
 func (f *File) NewWalker() *Walker {
-	return &Walker{file: f, reader: window.New(f.Source, f.Size), seen: make([]uint64, f.Pages()/64+1)}
+	return &Walker{file: f, reader: readahead.New(f.Source, f.Size), seen: make([]uint64, f.Pages()/64+1)}
 }
 
 // Root walks the tree whose items are the buckets.

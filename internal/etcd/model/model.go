@@ -1,0 +1,271 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// Step is a committed entry, ready to be predicted.
+type Step struct {
+	request.Request
+	Entry wal.Entry
+	// Source reads this entry's values again: see keyspace.KeyTable.AddSource.
+	Source uint16
+}
+
+// Model predicts entries. It is not safe for concurrent use.
+type Model struct {
+	Table *keyspace.KeyTable
+	// Member is the ID of the member that applies the entries, if known.
+	Member uint64
+	// Err is the first failure to read a value that a comparison needed.
+	Err error
+	// AskedForMember is set once a prediction has depended on Member.
+	AskedForMember bool
+
+	step    *Step
+	view    *keyspace.View
+	control *ControlState
+	effect  Effect
+	chosen  []*request.Op    // the puts, deletes and ranges on the path that the compares chose
+	keys    []keyspace.KeyID // reused by each lookup of several keys
+	written map[keyspace.KeyID]int
+}
+
+// NewModel returns a Model for the member with an ID, or 0.
+func NewModel(table *keyspace.KeyTable, member uint64) *Model {
+	// Short lists of models on two cores would share cache lines, and slow each other down.
+	const room = 64
+	return &Model{
+		Table: table, Member: member, chosen: make([]*request.Op, 0, room), keys: make([]keyspace.KeyID, 0, room),
+		effect: Effect{Writes: make([]keyspace.Record, 0, room)},
+	}
+}
+
+// Predict says what step does to the keys in view. It changes neither view nor side; the result
+// lasts until the next call.
+func (m *Model) Predict(step *Step, view *keyspace.View, side *ControlState) *Effect {
+	m.step, m.view, m.control, m.chosen = step, view, side, m.chosen[:0]
+	m.effect = Effect{Writes: m.effect.Writes[:0], Idle: NoKeys}
+	m.written = nil
+	switch step.Kind {
+	case wal.Put, wal.Delete, wal.Txn:
+		m.effect.Idle = NothingMatched
+		m.choose(&step.Op, 0)
+		m.checkAlarms()
+		m.checkPermissions()
+		if m.checkChosen() {
+			m.execute()
+		}
+	case wal.LeaseRevoke:
+		m.revoke()
+	case wal.LeaseGrant:
+		m.checkAlarms()
+		m.checkGrant()
+	case wal.Compaction:
+		m.checkAlarms()
+		if step.Revision > view.Revision() || step.Revision <= side.compactedAtLeast {
+			m.effect.refuse(BadRevision, 0, true)
+		}
+	case wal.AuthChange:
+		m.checkAdmin()
+	default:
+	}
+	return &m.effect
+}
+
+// choose follows the compares. All of them, nested ones too, see the state before the entry.
+func (m *Model) choose(op *request.Op, depth int) {
+	if op.Type != request.Txn {
+		m.chosen = append(m.chosen, op)
+		if op.Type == request.Range && op.Revision > 0 {
+			m.checkRead(op.Revision, depth > 1)
+		}
+		return
+	}
+	branch := op.Success
+	for i := range op.Compares {
+		if !m.holds(&op.Compares[i]) {
+			branch, m.effect.Idle = op.Failure, CompareFailed
+			break
+		}
+	}
+	for i := range branch {
+		m.choose(&branch[i], depth+1)
+	}
+}
+
+func (m *Model) holds(c *request.Compare) bool {
+	m.keys = m.view.InSpan(m.keys[:0], c.Span)
+	for _, key := range m.keys {
+		if !m.test(c, m.view.Get(key)) {
+			return false
+		}
+	}
+	return len(m.keys) > 0 || c.Target != request.Value && m.test(c, &keyspace.Record{})
+}
+
+func (m *Model) test(c *request.Compare, record *keyspace.Record) bool {
+	order := 0
+	m.effect.DependsOnControlState = m.effect.DependsOnControlState || !c.HasOperand
+	switch {
+	case !c.HasOperand && m.control.atMost(2) && m.control.Version != 0:
+		// 3.1 and 3.2 skip the comparison, which leaves the two sides equal.
+	case c.Target != request.Value:
+		order = cmp.Compare([...]int64{record.Version, record.Create, record.Revision, 0, record.Lease}[c.Target], c.Number)
+	case record.Value == keyspace.FingerprintOf(c.Value):
+	case c.Relation == request.Equal || c.Relation == request.NotEqual:
+		order = 1
+	default:
+		value, err := m.Table.Value(record)
+		order, m.Err = bytes.Compare(value, c.Value), cmp.Or(m.Err, err)
+	}
+	return [...]bool{order == 0, order > 0, order < 0, order != 0}[c.Relation]
+}
+
+// checkRead handles a range at an explicit revision. Up to 3.6, only the member with a waiting
+// client checks a top-level one; the others drop it and apply the writes.
+func (m *Model) checkRead(revision int64, nested bool) {
+	m.effect.DependsOnControlState = true
+	switch {
+	case revision <= m.view.Revision() && revision >= m.control.compactedAtLeast:
+		if revision < m.control.compactedAtMost {
+			m.effect.refuse(BadRevision, UnknownState, false)
+		}
+	case nested || !m.control.atMost(6):
+		m.effect.refuse(BadRevision, 0, true)
+	default:
+		m.effect.refuse(BadRevision, TxnRange, m.isProposer())
+	}
+}
+
+func (m *Model) isProposer() bool {
+	m.AskedForMember = true
+	return m.Member != 0 && m.step.Proposer() == uint16(m.Member)
+}
+
+// checkChosen validates the puts against the state before the entry. It returns false if they
+// cannot be executed at all.
+func (m *Model) checkChosen() bool {
+	for _, op := range m.chosen {
+		if op.Type != request.Put {
+			continue
+		}
+		if (op.IgnoreValue || op.IgnoreLease) && m.view.Get(m.view.Intern(op.Key)) == nil {
+			m.effect.refuse(NoKey, 0, true)
+			return false
+		}
+		if op.Lease != 0 {
+			m.effect.DependsOnControlState = m.effect.DependsOnControlState || op.IgnoreLease
+			m.requireLease(op.Lease)
+		}
+	}
+	return true
+}
+
+func (m *Model) execute() {
+	for _, op := range m.chosen {
+		switch op.Type {
+		case request.Put:
+			m.put(op)
+		case request.Delete:
+			m.deleteAll(m.inSpan(op.Span))
+		default:
+		}
+	}
+}
+
+func (m *Model) put(op *request.Op) {
+	record := keyspace.Record{
+		Key: m.view.Intern(op.Key), Create: m.view.Revision() + 1, Version: 1, Lease: op.Lease,
+		Value: keyspace.FingerprintOf(op.Value), Size: uint32(len(op.Value)), Source: m.step.Source, Offset: int64(m.step.Entry.Index),
+	}
+	if old := m.current(record.Key); old != nil {
+		record.Create, record.Version = old.Create, old.Version+1
+		if op.IgnoreValue {
+			record.Value, record.Size, record.Source, record.Offset = old.Value, old.Size, old.Source, old.Offset
+		}
+		if op.IgnoreLease {
+			record.Lease = old.Lease
+		}
+	}
+	m.write(record)
+}
+
+func (m *Model) deleteAll(keys []keyspace.KeyID) {
+	for _, key := range keys {
+		if m.current(key) != nil {
+			m.write(keyspace.Record{Key: key, Tombstone: true})
+		}
+	}
+}
+
+func (m *Model) revoke() {
+	m.effect.Idle = NothingMatched
+	keys := m.leased(m.step.Lease)
+	m.checkAlarms()
+	m.checkLeaseKeys(keys, 0)
+	m.requireLease(m.step.Lease)
+	m.deleteAll(keys)
+}
+
+// inSpan returns, in byte order, the keys in span that had a value or that this entry has written.
+func (m *Model) inSpan(span request.Span) []keyspace.KeyID {
+	m.keys = m.view.InSpan(m.keys[:0], span)
+	held := len(m.keys)
+	for i := range m.effect.Writes {
+		if write := &m.effect.Writes[i]; !write.Tombstone && span.Contains(m.Table.Key(write.Key)) {
+			m.keys = append(m.keys, write.Key)
+		}
+	}
+	if len(m.keys) > held {
+		m.Table.Sort(m.keys)
+	}
+	return slices.Compact(m.keys)
+}
+
+func (m *Model) leased(lease int64) []keyspace.KeyID {
+	m.keys = m.view.Leased(m.keys[:0], lease, math.MaxInt)
+	return m.keys
+}
+
+// current returns the key's value, taking this entry's earlier writes into account.
+func (m *Model) current(key keyspace.KeyID) *keyspace.Record {
+	writes := m.effect.Writes
+	at, found := m.written[key]
+	if len(m.chosen) > 1 && m.written == nil {
+		for i, write := range slices.Backward(writes) {
+			if write.Key == key {
+				at, found = i, true
+				break
+			}
+		}
+	}
+	if !found {
+		return m.view.Get(key)
+	}
+	if writes[at].Tombstone {
+		return nil
+	}
+	return &writes[at]
+}
+
+func (m *Model) write(record keyspace.Record) {
+	const longestSearch = 32
+	record.Revision, record.Sub = m.view.Revision()+1, int32(len(m.effect.Writes))
+	m.effect.Writes = append(m.effect.Writes, record)
+	if m.written != nil {
+		m.written[record.Key] = int(record.Sub)
+	} else if len(m.chosen) > 1 && record.Sub == longestSearch {
+		m.written = map[keyspace.KeyID]int{}
+		for i, write := range m.effect.Writes {
+			m.written[write.Key] = i
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package render
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+)
+
+// The picture's geometry, in SVG units.
+const (
+	pictureWidth = 1000.0
+	plotLeft     = 110.0
+	plotRight    = 900.0
+	plotTop      = 34.0
+	laneHeight   = 66.0
+)
+
+// picture is the lanes with every index turned into a position.
+type picture struct {
+	Width, Height, AxisY float64
+	Lanes                []lanePicture
+	Ticks                []label
+	Split                *label
+}
+
+type label struct {
+	X      float64
+	Text   string
+	Anchor string
+}
+
+type bar struct {
+	X, Width float64
+	Class    string
+}
+
+type lanePicture struct {
+	Y                           float64
+	Name, Note                  string
+	IsSuspect                   bool
+	WAL, DB                     []bar
+	Terms                       []label
+	Applied                     *label
+	Starts, Snapshots, Received []label
+}
+
+func drawLanes(a *report.FullReport) *picture {
+	first, last := uint64(math.MaxUint64), uint64(1)
+	for _, lane := range a.Lanes {
+		for _, run := range lane.Runs {
+			first, last = min(first, run[0]-1), max(last, run[1])
+		}
+		if lane.Applied > 0 {
+			first, last = min(first, lane.Applied-1), max(last, lane.Applied)
+		}
+	}
+	// Room on the left shows that the db reaches back further than any log.
+	first = min(first, last-1)
+	first -= min(first, (last-first)/10+1)
+	x := func(index uint64) float64 {
+		return math.Round((plotLeft+float64(max(index, first)-first)/float64(last-first)*(plotRight-plotLeft))*10) / 10
+	}
+	p := &picture{Width: pictureWidth, AxisY: plotTop + laneHeight*float64(len(a.Lanes))}
+	p.Height = p.AxisY + 26
+	step := uint64(math.Pow(10, math.Floor(math.Log10(float64(last-first)))))
+	for _, divisor := range []uint64{5, 2} {
+		if (last-first)*divisor/step <= 10 && step >= divisor {
+			step /= divisor
+			break
+		}
+	}
+	for tick := (first + step - 1) / step * step; tick <= last; tick += step {
+		p.Ticks = append(p.Ticks, label{X: x(tick), Text: fmt.Sprint(tick)})
+	}
+	if d := a.FirstDivergence; d != nil {
+		p.Split = &label{X: plotLeft, Text: fmt.Sprintf("parted at or before revision %d; no log shows where", d.Revision), Anchor: "start"}
+		if d.RaftIndex != nil {
+			p.Split.X, p.Split.Text = x(*d.RaftIndex), fmt.Sprintf("first divergence: entry %d, revision %d", *d.RaftIndex, d.Revision)
+		} else if d.Exact {
+			p.Split.Text = fmt.Sprintf("parted at revision %d, before these logs", d.Revision)
+		}
+		if p.Split.X > pictureWidth*0.65 {
+			p.Split.Anchor = "end"
+		}
+	}
+	for i, lane := range a.Lanes {
+		drawn := drawLane(lane, a.FirstDivergence != nil && a.FirstDivergence.RaftIndex == nil, x)
+		drawn.Y, drawn.Note = plotTop+laneHeight*float64(i), "rev "+shown(a.Members[i].Revision)
+		if a.Members[i].DB != "sound" {
+			drawn.Note = "db " + a.Members[i].DB
+		}
+		p.Lanes = append(p.Lanes, drawn)
+	}
+	return p
+}
+
+func drawLane(lane report.Lane, partedEarlier bool, x func(uint64) float64) lanePicture {
+	const longestName, termSpacing = 13, 26
+	l := lanePicture{Name: lane.Name, IsSuspect: lane.IsSuspect}
+	if name := []rune(lane.Name); len(name) > longestName {
+		l.Name = string(name[:longestName-1]) + "…"
+	}
+	span := func(from, to uint64, class string) bar { return bar{x(from), max(x(to)-x(from), 2), class} }
+	for _, run := range lane.Runs {
+		l.WAL = append(l.WAL, span(run[0]-1, run[1], "wal"))
+	}
+	if lane.Applied > 0 {
+		l.DB, l.Applied = []bar{span(0, lane.Applied, "db")}, &label{X: x(lane.Applied), Text: fmt.Sprint(lane.Applied)}
+		class := "other"
+		if lane.IsSuspect {
+			class = "wrong"
+		}
+		if lane.PartsAt > 0 && lane.PartsAt <= lane.Applied || partedEarlier && lane.Group > 0 && !lane.IsSuspect || partedEarlier && lane.IsSuspect {
+			l.DB = append(l.DB, span(lane.PartsAt, lane.Applied, class))
+		}
+		if lane.Compacted > 0 {
+			l.DB = append(l.DB, span(0, lane.Compacted, "compacted"))
+		}
+	}
+	for i, term := range lane.Terms {
+		mark := label{X: x(term.Index - 1)}
+		if next := i + 1; next == len(lane.Terms) || x(lane.Terms[next].Index)-mark.X > termSpacing {
+			mark.Text = fmt.Sprintf("t%d", term.Term)
+		}
+		l.Terms = append(l.Terms, mark)
+	}
+	marks := func(indexes []uint64, what string) (labels []label) {
+		for _, index := range indexes {
+			labels = append(labels, label{X: x(index), Text: fmt.Sprintf("%s at entry %d", what, index)})
+		}
+		return labels
+	}
+	l.Starts, l.Snapshots, l.Received = marks(lane.Starts, "started"), marks(lane.Snapshots, "snapshot"), marks(lane.Received, "received a snapshot")
+	return l
+}

@@ -1,0 +1,198 @@
+package render
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+)
+
+// Rows prints the streams. Columns have fixed widths, because later rows are not known yet.
+type Rows struct {
+	*Text
+	// NameWidth is the room for the members column.
+	NameWidth int
+	heading   string
+	count     int
+	parted    bool
+}
+
+// section prints a title and column heads whenever the title changes.
+func (r *Rows) section(title, heads string) {
+	if r.count++; r.count > 1 && title == r.heading {
+		return
+	}
+	if r.count > 1 {
+		r.blank()
+	}
+	if r.heading = title; title != "" {
+		r.line(title)
+	}
+	r.line(heads)
+}
+
+// Entry prints one log entry.
+func (r *Rows) Entry(row *report.EntryRow) error {
+	const columns = "%7v %4v %8v  %-4v %-14v "
+	r.section(row.Member+": "+row.File, fmt.Sprintf(columns, "entry", "term", "offset", "via", "outcome")+"request")
+	outcome, text := row.Outcome, row.Text()
+	if row.Revision != nil {
+		outcome = fmt.Sprintf("rev %d", *row.Revision)
+	} else if row.Status != "committed" {
+		outcome = strings.ToUpper(row.Status)
+	}
+	if row.User != nil {
+		text += " [user " + *row.User + "]"
+	}
+	r.hang(fmt.Sprintf(columns, row.RaftIndex, row.Term, row.Offset, shown(row.ReceivedBy), outcome), text)
+	if row.Operation != nil {
+		for _, write := range row.Operation.Writes() {
+			r.value("          ", write.Value)
+		}
+	}
+	return r.Err
+}
+
+// Record prints one frame.
+func (r *Rows) Record(row *report.RecordRow) error {
+	const columns = "%10v %9v  %-10v  %-8v %10v %6v %10v"
+	r.section(row.Member+": "+row.File, fmt.Sprintf(columns, "offset", "size", "type", "crc", "index", "term", "commit"))
+	r.line(fmt.Sprintf(columns, row.Offset, row.Size, row.Type, row.CRC, shown(row.RaftIndex), shown(row.Term), shown(row.Commit)))
+	return r.Err
+}
+
+// LogSummary prints the totals by type.
+func (r *Rows) LogSummary(s *report.LogSummary) error {
+	if r.count > 0 {
+		r.more(s.Total, r.count)
+		r.blank()
+	}
+	byMember, order := map[string][]string{}, []string{}
+	for _, total := range s.Totals {
+		if byMember[total.Member] == nil {
+			order = append(order, total.Member)
+		}
+		byMember[total.Member] = append(byMember[total.Member], fmt.Sprintf("%d %s (%s)", total.Count, total.Type, prose.Size(total.Bytes)))
+	}
+	for _, name := range order {
+		r.hang("Totals for "+name+": ", strings.Join(byMember[name], ", "))
+	}
+	if s.Total == 0 {
+		r.line("Nothing in the log matches.")
+	}
+	return r.notes(s.Notes)
+}
+
+func (p *Text) notes(notes []string) error {
+	for _, note := range notes {
+		p.hang("", note)
+	}
+	return p.Err
+}
+
+// Timeline prints one revision or event.
+func (r *Rows) Timeline(row *report.TimelineRow) error {
+	const columns = "%1v %8v %7v %4v  %v  %-7v "
+	r.section("", fmt.Sprintf(columns, "", "revision", "entry", "term", pad("members", r.NameWidth), "via")+"what")
+	if row.IsFirstDivergence && !r.parted {
+		r.line("! " + strings.Repeat("-", 30) + " the members part here " + strings.Repeat("-", 30))
+		r.parted = true
+	}
+	mark, revision := "", shown(row.Revision)
+	if row.Differs {
+		mark = "!"
+	}
+	if row.Kind == "event" {
+		revision = ""
+	}
+	lead := fmt.Sprintf(columns, mark, revision, shown(row.RaftIndex), shown(row.Term), pad(strings.Join(row.Members, " "), r.NameWidth), shown(row.ReceivedBy))
+	switch row.Kind {
+	case "event":
+		r.hang(lead, "* "+row.Text)
+	case "request":
+		r.hang(lead, "logged, outcome unknown: "+row.Text)
+	}
+	for _, change := range row.Changes {
+		text := change.Op + " " + change.Text()
+		if change.Lease != nil {
+			text += " (lease " + *change.Lease + ")"
+		}
+		r.hang(lead, text)
+		r.value("          ", change.Value)
+		lead = strings.Repeat(" ", width(lead))
+	}
+	return r.Err
+}
+
+// TimelineSummary prints where the members part.
+func (r *Rows) TimelineSummary(s *report.TimelineSummary) error {
+	if r.more(s.Total, r.count); r.count > 0 {
+		r.blank()
+	}
+	text := prose.Count(s.Total, "row") + "."
+	if s.FirstDivergence != nil {
+		text += " First divergence: " + divergenceText(s.FirstDivergence)
+	}
+	return r.notes(append([]string{text}, s.Notes...))
+}
+
+// Election prints the succession of holders.
+func (p *Text) Election(e *report.Election) {
+	if len(e.Leaders) == 0 {
+		p.line("No holder under this prefix.")
+	} else {
+		p.line(prose.Count(len(e.Leaders), "holder") + ", as seen by " + prose.And(e.Members) + ":")
+		p.leaders(e.Leaders)
+	}
+	for _, other := range e.Disagreements {
+		p.blank()
+		p.line(fmt.Sprintf("DISAGREEMENT from revision %d, as seen by %s:", other.FromRevision, prose.And(other.Members)))
+		p.leaders(other.Leaders)
+	}
+	_ = p.notes(e.Notes) // the caller reads p.Err
+}
+
+func (p *Text) leaders(leaders []report.Leader) {
+	rows := [][]string{{"from revision", "until", "lease", "key"}}
+	for _, leader := range leaders {
+		from, key := fmt.Sprint(leader.FromRevision), leader.Text()
+		if leader.HeldEarlier {
+			from += " or before"
+		}
+		if leader.Value != nil {
+			key += " = " + valueText(leader.Value)
+		}
+		rows = append(rows, []string{from, strings.Replace(shown(leader.ToRevision), "-", "now", 1), shown(leader.Lease), key})
+	}
+	p.table("  ", rows)
+}
+
+// KeyValues prints what get found, as etcdctl does.
+type KeyValues struct {
+	*Text
+	ValuesOnly bool
+	// Verbatim writes values byte for byte, which is only safe off a terminal.
+	Verbatim bool
+}
+
+// Row prints one key and its value.
+func (k KeyValues) Row(row *report.KeyValue) error {
+	if !k.ValuesOnly && row.Salvaged {
+		k.line(row.Text() + " (salvaged: may be stale)")
+	} else if !k.ValuesOnly {
+		k.line(row.Text())
+	}
+	switch value := row.Value; {
+	case value == nil:
+	case k.Verbatim && value.Text != nil:
+		k.raw(*value.Text + "\n")
+	case k.Verbatim && value.Base64 != "":
+		decoded, _ := base64.StdEncoding.DecodeString(value.Base64)
+		k.raw(string(decoded) + "\n")
+	default:
+		k.value("", value)
+	}
+	return k.Err
+}

@@ -1,0 +1,115 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+)
+
+// statements collects sentences about members, and says each only once for all that it concerns.
+type statements struct {
+	order    []string
+	concerns map[string][]string
+}
+
+const whoPlaceholder = "\x00"
+
+func (s *statements) add(sentence string, names ...string) {
+	if s.concerns == nil {
+		s.concerns = map[string][]string{}
+	}
+	if _, known := s.concerns[sentence]; !known {
+		s.order, s.concerns[sentence] = append(s.order, sentence), nil
+	}
+	for _, name := range names {
+		if !slices.Contains(s.concerns[sentence], name) {
+			s.concerns[sentence] = append(s.concerns[sentence], name)
+		}
+	}
+}
+
+func (s *statements) sentences() []string {
+	sentences := []string{}
+	for _, sentence := range s.order {
+		sentences = append(sentences, strings.ReplaceAll(sentence, whoPlaceholder, prose.And(s.concerns[sentence])))
+	}
+	return sentences
+}
+
+func (b *Builder) coverage(rows []Member) (checked, notChecked []string) {
+	var done, left statements
+	b.pairCoverage(&done, &left)
+	for i, m := range b.Members {
+		check := rows[i].WALCheck
+		reach := check.Coverage
+		if check.WithPeers != nil {
+			if reach = check.WithPeers.Coverage; reach.FirstIndex != nil {
+				done.add(fmt.Sprintf("The db of %s against %s, with the help of %s.", whoPlaceholder,
+					prose.Span("entry", *reach.FirstIndex, *reach.LastIndex), prose.And(check.WithPeers.Peers)), m.Name)
+			}
+		}
+		for _, part := range reach.NotChecked {
+			left.add("Db against log on "+whoPlaceholder+": "+part+".", m.Name)
+		}
+		if reach.AssumedOutcomes > 0 {
+			left.add(fmt.Sprintf("On %s, %s taken to be refused, as leases, auth or alarms from before the log allow.",
+				whoPlaceholder, prose.Count(reach.AssumedOutcomes, "write")+prose.Pick(reach.AssumedOutcomes, " was", " were")), m.Name)
+		}
+		if reach.CompactedKeysChecked > 0 {
+			done.add("Compacted keys on "+whoPlaceholder+" whose last logged write was unconditional.", m.Name)
+		}
+		if m.FromDigest {
+			left.add("Values and log payloads of "+whoPlaceholder+": a digest holds none, so no peer's log was replayed against it.", m.Name)
+		}
+	}
+	return done.sentences(), left.sentences()
+}
+
+func (b *Builder) pairCoverage(done, left *statements) {
+	for _, pair := range b.Pairs {
+		keys, both := pair.Keys, []string{pair.A.Name, pair.B.Name}
+		switch {
+		case pair.Unrelated || keys == nil:
+		case pair.Split != nil:
+			done.add("The records of "+whoPlaceholder+", up to where they part.", both...)
+		case keys.HasWindow() && keys.From <= 1:
+			done.add(fmt.Sprintf("Every record up to revision %d, between %s.", keys.To, whoPlaceholder), both...)
+		case keys.HasWindow():
+			done.add(fmt.Sprintf("The keys at revision %d and every record up to %d, between %s.", keys.From, keys.To, whoPlaceholder), both...)
+		case pair.Bridged:
+			done.add("A replay from the older to the newer of "+whoPlaceholder+".", both...)
+		case keys.Equal > 0:
+			if pair.A.DB.History.Head > pair.B.DB.History.Head {
+				slices.Reverse(both)
+			}
+			done.add(fmt.Sprintf("The %s of %s that compaction has left on %s.", prose.Count(keys.Equal, "record"), both[0], whoPlaceholder), both[1])
+		default:
+			left.add("Db against db for "+whoPlaceholder+": compaction left no record in common.", both...)
+		}
+	}
+	b.sideCoverage(done, left)
+}
+
+func (b *Builder) sideCoverage(done, left *statements) {
+	having := func(matches func(*crosscheck.Pair) bool) []*member.Member {
+		return b.Where(func(m *member.Member) bool {
+			return slices.ContainsFunc(b.Pairs, func(p *crosscheck.Pair) bool { return p.Has(m) && matches(p) })
+		})
+	}
+	if logs := having(func(p *crosscheck.Pair) bool { return p.Logs.Shared > 0 }); len(logs) > 0 {
+		done.add("The committed entries that the logs of "+whoPlaceholder+" share.", crosscheck.Names(logs)...)
+	}
+	compared := having(func(p *crosscheck.Pair) bool { return p.Control().LeasesCompared })
+	if len(compared) > 0 {
+		done.add("Leases, auth and alarms between "+whoPlaceholder+".", crosscheck.Names(compared)...)
+	}
+	for _, m := range having(func(p *crosscheck.Pair) bool { return p.Keys != nil && !p.Unrelated && p.Logs.Conflicts == 0 }) {
+		if !slices.Contains(compared, m) {
+			left.add("Leases, auth and alarms of "+whoPlaceholder+" against a peer's: no log brings them to one index.", m.Name)
+		}
+	}
+}

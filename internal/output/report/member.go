@@ -1,0 +1,209 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+)
+
+// Member is the facts of one member. What is not known is nil.
+type Member struct {
+	Name            string  `json:"name"`
+	Source          string  `json:"source"` // data-dir, db, snapshot, wal or digest
+	MemberID        *string `json:"member_id"`
+	ClusterID       *string `json:"cluster_id"`
+	IsLearner       *bool   `json:"is_learner"`
+	ClusterVersion  *string `json:"cluster_version"`
+	Revision        *int64  `json:"revision"`
+	CompactRevision *int64  `json:"compact_revision"`
+	ConsistentIndex *uint64 `json:"consistent_index"`
+	CommitIndex     *uint64 `json:"commit_index"`
+	Term            *uint64 `json:"term"`
+	LiveKeys        *int    `json:"live_keys"`
+	AuthRevision    *uint64 `json:"auth_revision"`
+	// DB is sound, damaged, missing or absent (not given).
+	DB            string            `json:"db"`
+	LostRevisions []Revisions       `json:"lost_revisions"`
+	WALCheck      WALCheck          `json:"wal_check"`
+	Startup       *diagnose.Startup `json:"startup,omitempty"`
+}
+
+// Revisions is a range; Last is nil if it reaches to the end.
+type Revisions struct {
+	First int64  `json:"first"`
+	Last  *int64 `json:"last"`
+}
+
+// The results of a WALCheck.
+const (
+	Match       = "match"
+	Partial     = "partial"
+	Mismatch    = "mismatch"
+	Unavailable = "unavailable"
+)
+
+// WALCheck is whether a db is what the member's own log dictates.
+type WALCheck struct {
+	Result string `json:"result"`
+	Coverage
+	// WithPeers is what could be checked with other members' evidence, if that reached further.
+	WithPeers *PeerCheck `json:"with_peers"`
+}
+
+// PeerCheck is a check that used other members' logs or dbs.
+type PeerCheck struct {
+	Peers []string `json:"peers"`
+	Fits  bool     `json:"fits"`
+	Coverage
+}
+
+// Coverage is how far a check reached.
+type Coverage struct {
+	FirstIndex    *uint64 `json:"first_index"`
+	LastIndex     *uint64 `json:"last_index"`
+	FirstRevision *int64  `json:"first_revision"`
+	LastRevision  *int64  `json:"last_revision"`
+	// FaultIndex is the entry at which the db first departs from the log.
+	FaultIndex      *uint64 `json:"fault_index"`
+	AssumedOutcomes int     `json:"assumed_outcomes"`
+	// ReleaseBehaviours are the points on which etcd releases differ and the db was left to decide.
+	ReleaseBehaviours    []string `json:"release_behaviours"`
+	CompactedKeysChecked int      `json:"compacted_keys_checked"`
+	NotChecked           []string `json:"not_checked"`
+}
+
+func (b *Builder) member(m *member.Member) Member {
+	row := Member{Name: m.Name, Source: sourceOf(m), DB: "absent", LostRevisions: []Revisions{}, WALCheck: b.walCheck(m)}
+	if version := m.Version(); version != "" {
+		row.ClusterVersion = new(redact.Printable(version))
+	}
+	if m.ID() != 0 {
+		row.MemberID, row.ClusterID = new(prose.ID(m.ID())), new(prose.ID(m.Log.ClusterID))
+		row.CommitIndex, row.Term = &m.Log.HardState.Commit, &m.Log.HardState.Term
+		if self, listed := m.Peer(m.ID()); listed || len(m.Roster) > 0 {
+			row.IsLearner = &self.IsLearner
+		}
+	}
+	if m.LacksDB {
+		row.DB = "missing"
+	}
+	if m.DB == nil {
+		return row
+	}
+	if row.DB = "sound"; len(m.DB.Damage) > 0 || m.DB.BadChecksum {
+		row.DB = "damaged"
+	}
+	keys := m.DB.History
+	for _, lost := range keys.Lost {
+		span := Revisions{First: lost.First}
+		if lost.Last != bolt.Unbounded {
+			span.Last = &lost.Last
+		}
+		row.LostRevisions = append(row.LostRevisions, span)
+	}
+	if m.HasState() {
+		row.CompactRevision, row.ConsistentIndex = &m.DB.State.FinishedCompaction, &m.DB.State.ConsistentIndex
+		row.AuthRevision = prose.Known(m.DB.State.Auth.Revision)
+	}
+	if m.HasHead() {
+		if row.Revision = &keys.Head; len(keys.Lost) == 0 {
+			row.LiveKeys = new(keys.CountLive(keys.Head))
+		}
+	}
+	return row
+}
+
+func sourceOf(m *member.Member) string {
+	switch {
+	case m.FromDigest:
+		return "digest"
+	case m.IsDataDir || m.LacksDB || m.DB != nil && m.Log != nil:
+		return "data-dir"
+	case m.DB == nil:
+		return "wal"
+	case m.DB.Saved:
+		return "snapshot"
+	}
+	return "db"
+}
+
+func (b *Builder) walCheck(m *member.Member) WALCheck {
+	check := WALCheck{Result: Unavailable, Coverage: coverageOf(m, m.Check)}
+	if m.Aided != nil {
+		check.WithPeers = &PeerCheck{Peers: m.AidedBy, Fits: m.Aided.IsClean(), Coverage: coverageOf(m, m.Aided)}
+	}
+	blame := b.Blame[m]
+	switch {
+	case m.Check == nil:
+	case !m.Check.IsClean() || m.Check.ErasedPuts > 0:
+		check.Result = Mismatch
+	case blame != nil && !blame.InBase && m.Log.Find(blame.Index) != nil:
+		check.Result, check.FaultIndex = Mismatch, &blame.Index
+	case m.Check.Seeded && len(check.NotChecked) == 0:
+		check.Result = Match
+	default:
+		check.Result = Partial
+	}
+	return check
+}
+
+func coverageOf(m *member.Member, result *logcheck.Result) Coverage {
+	c := Coverage{ReleaseBehaviours: []string{}, NotChecked: []string{}}
+	switch {
+	case result == nil && !m.HasKeys():
+		c.NotChecked = []string{"all of it, as there is no usable db"}
+	case result == nil:
+		c.NotChecked = []string{"all of it, as there is no usable log"}
+	}
+	if result == nil || result.Unrelated {
+		return c
+	}
+	c.AssumedOutcomes, c.CompactedKeysChecked = result.Assumed, result.KeysChecked
+	c.NotChecked = append(c.NotChecked, result.Limits...)
+	for _, doubt := range result.Variants.Each() {
+		c.ReleaseBehaviours = append(c.ReleaseBehaviours, doubt.String())
+	}
+	if fault := result.First(); fault != nil {
+		c.FaultIndex = prose.Known(fault.Index)
+	}
+	if keys := m.DB.History; len(keys.Lost) > 0 {
+		c.NotChecked = append(c.NotChecked, diagnose.LostRevisions(keys)+", which cannot be read")
+	}
+	timeline := &result.Alignment
+	if timeline.IsEmpty() {
+		return c
+	}
+	first, last := timeline.Revisions[0], timeline.Revision(timeline.End())
+	if timeline.End() > timeline.Start {
+		c.FirstIndex, c.LastIndex = new(timeline.Start+1), new(timeline.End())
+	}
+	if last > first {
+		c.FirstRevision, c.LastRevision = new(first+1), &last
+	}
+	if !result.Seeded && first > 1 {
+		c.NotChecked = append(c.NotChecked, fmt.Sprintf("revisions up to %d (%s)", first, whyNoStart(m, first)))
+	}
+	if timeline.End() < m.Applied() && len(result.Limits) == 0 {
+		c.NotChecked = append(c.NotChecked, prose.Span("entry", timeline.End()+1, m.Applied())+", which the log lacks or which follow a gap")
+	}
+	c.NotChecked = slices.Compact(c.NotChecked)
+	return c
+}
+
+func whyNoStart(m *member.Member, first int64) string {
+	switch {
+	case m.Log != nil && m.Log.RestoredAt != 0:
+		return "restored from a backup"
+	case first == m.DB.History.Compacted:
+		return "compacted, and the log does not reach back to its start"
+	case m.Log != nil && len(m.Log.Snapshots) > 0 && slices.ContainsFunc(m.Log.Snapshots, isReceived):
+		return "received in a snapshot"
+	}
+	return "written before the log starts"
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
@@ -175,7 +176,7 @@ func (d *diagnosis) membership() {
 				f.KnownBug = ghostMemberBug
 			}
 		}
-		if f.Message = "Member " + strings.Join(clauses, "; ") + "."; m.Minor() >= 6 {
+		if f.Message = "Member " + strings.Join(clauses, "; ") + "."; !m.Release().MayHave(release.TrustsV2Membership) {
 			f.Next = "Check etcdctl member list on each member; this release trusts the db's list."
 		}
 		return []Finding{f}

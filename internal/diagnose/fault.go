@@ -144,7 +144,7 @@ func (d *diagnosis) skipped(f *Finding, m *member.Member, who string) {
 		f.Inferred = "It had received a snapshot with auth on, and goes on to lack further writes."
 	case restart != nil:
 		f.Inferred = fmt.Sprintf("%s stopped before the write reached its db: entry %d is %s starting again.", m.Name, restart.Index, m.Name)
-		if m.Minor() == 5 {
+		if m.Release() == 5 {
 			f.KnownBug = indexFirstBug
 		}
 	}
@@ -171,7 +171,7 @@ func (d *diagnosis) repeated(f *Finding, m *member.Member, who string) {
 	case restart != nil:
 		f.Inferred = fmt.Sprintf("The write was saved without the applied index, and the start at entry %d replayed it.", restart.Index)
 	}
-	if m.Minor() == 5 {
+	if m.Release() == 5 {
 		f.KnownBug = defragBug
 	}
 }

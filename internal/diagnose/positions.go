@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
@@ -24,7 +25,7 @@ func (d *diagnosis) positions(m *member.Member) {
 		}, m)
 		return
 	}
-	if resume := m.ResumeIndex(); m.HasState() && m.Applied() < resume && (m.Applied() > 0 || m.Minor() > 1) {
+	if resume := m.ResumeIndex(); m.HasState() && m.Applied() < resume && (m.Applied() > 0 || !m.Release().MayHave(release.IndexMayBeAbsent)) {
 		d.add(Finding{
 			Code: DBBehindSnapshot, Headline: "the db of " + m.Name + " is older than its raft snapshot", Next: rebuildStep,
 			Message:  fmt.Sprintf("The db of %s has applied entries up to %d, but etcd would resume from the snapshot at %d.", m.Name, m.Applied(), resume),

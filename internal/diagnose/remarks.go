@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -69,7 +70,7 @@ func (d *diagnosis) lag(m *member.Member) {
 		parts = append(parts, fmt.Sprintf("%s is %s behind %s, on the same history.", m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name))
 	}
 	// Up to 3.4, entries that wrote nothing do not move the applied index.
-	if pending && (ahead != m || !level && m.Minor() > 4) {
+	if pending && (ahead != m || !level && !m.Release().MayHave(release.IndexTrailsBuckets)) {
 		parts = append(parts, fmt.Sprintf("The db of %s has applied entries up to %d; its log holds committed ones up to %d.", m.Name, m.Applied(), m.Log.CommittedTo))
 	}
 	if len(parts) > 0 {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -90,7 +91,7 @@ func partsStartup(m *member.Member) *Startup {
 func logStartup(m *member.Member) *Startup {
 	for _, damage := range m.Log.Damage {
 		// Before 3.4.8, etcd does not read the segments that precede its snapshot.
-		unread := m.Minor() <= 4 && damage.Before != 0 && damage.Before <= m.ResumeIndex() && damage.Segment < len(m.Segments)-1
+		unread := m.Release().MayHave(release.SkipsOldSegments) && damage.Before != 0 && damage.Before <= m.ResumeIndex() && damage.Segment < len(m.Segments)-1
 		switch {
 		case damage.Kind == wal.TornTail:
 		case unread:

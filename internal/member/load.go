@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
@@ -165,7 +166,7 @@ func (m *Member) isStranger() bool {
 		named = slices.Concat(named, record.Voters, record.Learners)
 	}
 	return !slices.ContainsFunc(m.KnownIDs(), func(id uint64) bool { return slices.Contains(named, id) }) &&
-		(m.Minor() >= 5 || m.Log.First() == 1)
+		(!m.Release().MayHave(release.RestoreKeepsOldMembers) || m.Log.First() == 1)
 }
 
 // KnownIDs returns every member, present or removed, that the db records.

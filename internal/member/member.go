@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
@@ -205,8 +205,8 @@ func (m *Member) Version() string {
 	return ""
 }
 
-// Minor is the minor number of Version, or 0.
-func (m *Member) Minor() int { return request.MinorVersion(m.Version()) }
+// Release is the line of Version.
+func (m *Member) Release() release.Line { return release.Parse(m.Version()) }
 
 // Peer returns the roster's entry for an ID.
 func (m *Member) Peer(id uint64) (bolt.Member, bool) {
@@ -242,7 +242,7 @@ func (m *Member) ResumeIndex() uint64 {
 	if newest := m.NewestSnap(); newest != nil {
 		index = newest.Index
 	}
-	if m.Log != nil && m.Minor() >= 7 {
+	if m.Log != nil && !m.Release().MayHave(release.ResumesFromSnapFile) {
 		for _, record := range m.Log.Snapshots {
 			if record.Index <= m.Log.HardState.Commit {
 				index = max(index, record.Index)

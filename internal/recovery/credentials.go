@@ -10,7 +10,6 @@ import (
 	"golang.org/x/crypto/bcrypt"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
@@ -44,7 +43,7 @@ func credentialsOf(ctx context.Context, m *member.Member) (*credentials, error) 
 }
 
 // apply takes the password of an auth change that succeeded.
-func (c *credentials) apply(entries *raftlog.Contiguous, step *model.Step) error {
+func (c *credentials) apply(entries *raftlog.Contiguous, step *raftlog.Step) error {
 	if step.Auth.Action != request.AddUser && step.Auth.Action != request.ChangePassword {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
@@ -39,7 +40,7 @@ type State struct {
 	Uncommitted int
 
 	credentials *credentials
-	version     int
+	version     release.Line
 }
 
 type rebuild struct {
@@ -105,12 +106,12 @@ func (r *rebuild) replay() error {
 		goal.Follow = &followed
 	}
 	var failure error
-	goal.OnAuthChange = func(step *model.Step) { failure = cmp.Or(failure, r.credentials.apply(r.entries, step)) }
+	goal.OnAuthChange = func(step *raftlog.Step) { failure = cmp.Or(failure, r.credentials.apply(r.entries, step)) }
 	var err error
 	if r.replayed, err = logcheck.Replay(r.ctx, r.entries, seed, goal); cmp.Or(err, failure) != nil {
 		return cmp.Or(err, failure)
 	}
-	r.Keys, r.Index, r.version = r.replayed.History, r.replayed.Alignment.End(), cmp.Or(r.replayed.Control.Version, r.base.Minor())
+	r.Keys, r.Index, r.version = r.replayed.History, r.replayed.Alignment.End(), cmp.Or(r.replayed.Control.Version, r.base.Release())
 	if r.Compacted = min(max(r.Keys.Compacted, r.replayed.Control.Compacted()), r.Keys.Head); r.Compacted == 1 {
 		r.Compacted = 0
 	}

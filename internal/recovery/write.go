@@ -19,6 +19,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 )
@@ -114,11 +115,11 @@ func (s *State) writeSideBuckets(tx *bbolt.Tx) error {
 		put("meta", "scheduledCompactRev", revisionKey(s.Compacted, 0))
 		put("meta", "finishedCompactRev", revisionKey(s.Compacted, 0))
 	}
-	if s.version >= 5 {
+	if !s.version.MayHave(release.NoStoredTerm) {
 		put("meta", "term", number(s.Term))
 	}
-	if s.version >= 6 {
-		put("meta", "storageVersion", fmt.Appendf(nil, "3.%d.0", s.version))
+	if !s.version.MayHave(release.NoStorageVersion) {
+		put("meta", "storageVersion", fmt.Appendf(nil, "%s.0", s.version))
 	}
 	put("auth", "authRevision", number(s.Auth.Revision))
 	if s.Auth.Enabled {

@@ -4,7 +4,9 @@ import (
 	"maps"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -26,7 +28,7 @@ const (
 // ControlState is the replicated state beside the keys, as far as it is known at one index.
 type ControlState struct {
 	// Version is the cluster's minor version, or 0. A member's binary can be one ahead of it.
-	Version int
+	Version release.Line
 	Leases  map[int64]Truth
 	// OtherLeases is whether a lease exists that Leases does not list.
 	OtherLeases Truth
@@ -44,7 +46,7 @@ func Genesis() *ControlState { return ControlStateOf(&bolt.State{}) }
 // ControlStateOf is the state that a db holds.
 func ControlStateOf(stored *bolt.State) *ControlState {
 	s := &ControlState{
-		Version: request.MinorVersion(stored.ClusterVersion), Auth: NewAuth(stored.Auth),
+		Version: release.Parse(stored.ClusterVersion), Auth: NewAuth(stored.Auth),
 		Leases: map[int64]Truth{}, OtherLeases: No, Alarms: map[bolt.Alarm]Truth{},
 	}
 	for _, lease := range stored.Leases {
@@ -92,7 +94,7 @@ func (s *ControlState) Forget(r *request.Request) {
 
 // Apply moves the state past a step. refused is Maybe where the evidence does not show.
 // It reports whether auth is known to have changed.
-func (s *ControlState) Apply(step *Step, refused Truth) (authChanged bool) {
+func (s *ControlState) Apply(step *raftlog.Step, refused Truth) (authChanged bool) {
 	if refused == Yes {
 		return false
 	}
@@ -116,7 +118,7 @@ func (s *ControlState) Apply(step *Step, refused Truth) (authChanged bool) {
 		}
 	default:
 		if step.ClusterVersion != "" {
-			s.Version = request.MinorVersion(step.ClusterVersion)
+			s.Version = release.Parse(step.ClusterVersion)
 		}
 	}
 	return false
@@ -124,7 +126,7 @@ func (s *ControlState) Apply(step *Step, refused Truth) (authChanged bool) {
 
 // Refusal settles whether a step that left no trace in the keys was refused, as far as that
 // matters for Apply.
-func Refusal(step *Step, effect *Effect) Truth {
+func Refusal(step *raftlog.Step, effect *Effect) Truth {
 	switch {
 	case effect.Refusal != NotKnown:
 		return Yes
@@ -157,7 +159,7 @@ func (s *ControlState) applyAlarm(change request.AlarmChange) {
 }
 
 // atMost reports whether a member may run a release no newer than 3.minor.
-func (s *ControlState) atMost(minor int) bool { return s.Version <= minor }
+func (s *ControlState) atMost(minor release.Line) bool { return s.Version <= minor }
 
 // IsUnrestricted reports whether it is known that no alarm is raised and auth is off.
 func (s *ControlState) IsUnrestricted() bool {

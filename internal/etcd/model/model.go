@@ -8,16 +8,9 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
-
-// Step is a committed entry, ready to be predicted.
-type Step struct {
-	request.Request
-	Entry wal.Entry
-	// Source reads this entry's values again: see keyspace.KeyTable.AddSource.
-	Source uint16
-}
 
 // Model predicts entries. It is not safe for concurrent use.
 type Model struct {
@@ -29,7 +22,7 @@ type Model struct {
 	// AskedForMember is set once a prediction has depended on Member.
 	AskedForMember bool
 
-	step    *Step
+	step    *raftlog.Step
 	view    *keyspace.View
 	control *ControlState
 	effect  Effect
@@ -50,7 +43,7 @@ func NewModel(table *keyspace.KeyTable, member uint64) *Model {
 
 // Predict says what step does to the keys in view. It changes neither view nor side; the result
 // lasts until the next call.
-func (m *Model) Predict(step *Step, view *keyspace.View, side *ControlState) *Effect {
+func (m *Model) Predict(step *raftlog.Step, view *keyspace.View, side *ControlState) *Effect {
 	m.step, m.view, m.control, m.chosen = step, view, side, m.chosen[:0]
 	m.effect = Effect{Writes: m.effect.Writes[:0], Idle: NoKeys}
 	m.written = nil

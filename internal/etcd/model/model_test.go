@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -22,7 +23,7 @@ func predict(kind wal.Kind, payload []byte, version string) *model.Effect {
 	side := model.ControlStateOf(&bolt.State{ClusterVersion: version, Auth: bolt.Auth{
 		Enabled: true, Users: map[string][]string{"bob": {"r"}}, Roles: map[string][]bolt.Permission{"r": {{Type: 2, Key: []byte("a")}}},
 	}})
-	step := &model.Step{Request: request.Decode(kind, payload), Entry: wal.Entry{Index: 1}}
+	step := &raftlog.Step{Request: request.Decode(kind, payload), Entry: wal.Entry{Index: 1}}
 	return model.NewModel(table, self).Predict(step, keyspace.NewView(keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1}), side)
 }
 

@@ -194,14 +194,3 @@ func (r *Request) decodeConfChange(payload []byte) {
 	r.ID = wire.FindInt(payload, 1)
 	r.Conf = ConfChange{Type: raftpb.ConfChangeType(wire.FindInt(payload, 2)), Member: context.Member, IsPromote: context.IsPromote}
 }
-
-// MinorVersion returns 5 for "3.5.0", and 0 if version is not one of etcd 3.
-func MinorVersion(version string) int {
-	rest, ok := strings.CutPrefix(version, "3.")
-	digits, _, _ := strings.Cut(rest, ".")
-	minor, err := strconv.Atoi(digits)
-	if !ok || err != nil {
-		return 0
-	}
-	return minor
-}

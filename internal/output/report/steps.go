@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
@@ -38,8 +39,8 @@ func (b *Builder) steps(plan *recovery.Plan, r *Recovery) []Step {
 	if replace && len(plan.Bad) == 0 {
 		return []Step{}
 	}
-	etcdctl, minor := "etcdctl", plan.Base.Minor()
-	if minor > 0 && minor <= 3 {
+	etcdctl, line := "etcdctl", plan.Base.Release()
+	if line.Has(release.EtcdctlDefaultsToV2) {
 		etcdctl = "ETCDCTL_API=3 etcdctl"
 	}
 	steps := []Step{step("Keep these copies, and leave every original data dir on its disk until the cluster is verified.")}
@@ -49,7 +50,7 @@ func (b *Builder) steps(plan *recovery.Plan, r *Recovery) []Step {
 		steps = append(steps, b.restoreSteps(plan, r, etcdctl)...)
 	}
 	check := etcdctl + " endpoint hashkv --cluster"
-	if minor > 0 && minor <= 2 {
+	if line.Has(release.NoHashKV) {
 		check = etcdctl + " endpoint status"
 	}
 	return append(steps,
@@ -118,13 +119,13 @@ func (b *Builder) restoreSteps(plan *recovery.Plan, r *Recovery, etcdctl string)
 		}
 		steps = append(steps, step("Write a snapshot: run this command again with --output "+file+"."))
 	}
-	minor := plan.Base.Minor()
+	line := plan.Base.Release()
 	tool, bumpFlags := "etcdutl", fmt.Sprintf(" --bump-revision %d --mark-compacted", bump+drop)
 	text := "Stop all members. On each host, restore the same file into a new data dir, and start etcd on that."
-	if minor > 0 && minor <= 4 {
+	if line.Has(release.NoEtcdutl) {
 		tool = etcdctl
 	}
-	if minor > 0 && minor <= 3 {
+	if line.Has(release.NoRevisionBump) {
 		bumpFlags, text = "", text+" This release cannot bump the revision, so clients may see it go back."
 	} else {
 		text += " The bump makes watchers, and so Kubernetes, list everything anew; it needs 3.4.27, 3.5.10 or later."

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
@@ -149,7 +150,7 @@ func (c *Case) bridge(ctx context.Context, pair *Pair, m *member.Member) error {
 func CheckpointAtHead(m *member.Member, entries *raftlog.Contiguous) *logcheck.Checkpoint {
 	seed := &logcheck.Checkpoint{Index: m.Applied(), Control: model.ControlStateOf(m.DB.State)}
 	seed.Keys.History, seed.Keys.Revision = m.DB.History, m.DB.History.Head
-	if m.Minor() > 4 {
+	if !m.Release().MayHave(release.IndexTrailsBuckets) {
 		return seed
 	}
 	// Up to 3.4 the buckets may already hold any entry before the next one that writes keys.

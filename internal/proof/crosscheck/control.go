@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -51,7 +52,7 @@ func (p *Pair) canCompareSide() bool {
 		return log != nil && log.Last() >= ahead.Applied() && log.Covers(behind.Applied(), ahead.Applied())
 	}
 	// Up to 3.4 the buckets run ahead of the consistent index, as far as the member's own log.
-	if min(behind.Minor(), ahead.Minor()) <= 4 {
+	if min(behind.Release(), ahead.Release()).MayHave(release.IndexTrailsBuckets) {
 		return covers(ahead) && !ahead.HasLogDamage()
 	}
 	return behind.Applied() == ahead.Applied() || covers(ahead) || covers(behind)
@@ -60,7 +61,7 @@ func (p *Pair) canCompareSide() bool {
 func (p *Pair) compareSide() {
 	behind, ahead := p.byProgress()
 	until := ahead.Applied()
-	if min(behind.Minor(), ahead.Minor()) <= 4 {
+	if min(behind.Release(), ahead.Release()).MayHave(release.IndexTrailsBuckets) {
 		until = ^uint64(0) >> 1
 	}
 	touched, kinds := map[int64]bool{}, map[wal.Kind]bool{}

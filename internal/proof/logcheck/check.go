@@ -93,7 +93,7 @@ func (c *checker) startsWithFirstWrite(window *Result) bool {
 	return window.Alignment.Start == 0 && window.Alignment.Revisions[0] > 1
 }
 
-func (c *checker) step(index uint64) *model.Step { return c.cursor.StepAt(c.Log, index) }
+func (c *checker) step(index uint64) *raftlog.Step { return c.cursor.StepAt(c.Log, index) }
 
 func (c *checker) kind(index uint64) wal.Kind { return c.Log.Kind(index) }
 

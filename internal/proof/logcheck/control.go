@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -41,7 +42,7 @@ func (c *checker) checkSide(result *Result, dictated *model.ControlState) {
 	}
 	slices.Sort(result.LostLeases)
 	// Without the uncommitted tail, an old db's buckets may show one entry more than the chain.
-	if side.Version <= 4 && c.countAfter(c.Log.Last, wal.LeaseGrant)+c.countAfter(c.Log.Last, wal.LeaseRevoke) > 0 {
+	if side.Version.MayHave(release.IndexTrailsBuckets) && c.countAfter(c.Log.Last, wal.LeaseGrant)+c.countAfter(c.Log.Last, wal.LeaseRevoke) > 0 {
 		result.LostLeases, result.ExtraLeases = nil, nil
 	}
 }

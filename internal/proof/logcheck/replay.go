@@ -34,7 +34,7 @@ type Goal struct {
 	// Follow, if set, is a member's timeline that settles the doubts of the entries that it covers.
 	Follow *Alignment
 	// OnAuthChange, if set, sees each entry that changed a user or a role.
-	OnAuthChange func(*model.Step)
+	OnAuthChange func(*raftlog.Step)
 }
 
 // Replay applies the entries after the seed.

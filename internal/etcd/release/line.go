@@ -25,3 +25,14 @@ func Parse(version string) Line {
 
 // String returns "3.5".
 func (l Line) String() string { return fmt.Sprintf("3.%d", int(l)) }
+
+// Next is the line that a member may already run while the cluster version is still l.
+func (l Line) Next() Line {
+	if l == Unknown {
+		return Unknown
+	}
+	return l + 1
+}
+
+// patch returns a full version such as "3.5.3".
+func (l Line) patch(number int) string { return fmt.Sprintf("%s.%d", l, number) }

@@ -33,7 +33,8 @@ var authActionNames = map[AuthAction]string{
 
 func (a AuthAction) String() string { return authActionNames[a] }
 
-// AuthChange is an auth request without its password.
+// AuthChange is an auth request without its password. It does not alias the payload, so the auth
+// state can keep its Permission.
 type AuthChange struct {
 	Action     AuthAction
 	User, Role string
@@ -52,10 +53,14 @@ func decodeAuthChange(action AuthAction, body []byte) AuthChange {
 	case GrantPermission:
 		granted := bytes.Clone(wire.Find(body, 2))
 		change.Role = name
-		change.Permission = bolt.Permission{Type: int(wire.FindInt(granted, 1)), Key: wire.Find(granted, 2), RangeEnd: wire.Find(granted, 3)}
+		change.Permission = bolt.Permission{
+			Type: int(wire.FindInt(granted, 1)), Key: wire.Find(granted, 2), RangeEnd: wire.Find(granted, 3),
+		}
 	case RevokePermission:
 		change.Role = name
-		change.Permission = bolt.Permission{Key: bytes.Clone(wire.Find(body, 2)), RangeEnd: bytes.Clone(wire.Find(body, 3))}
+		change.Permission = bolt.Permission{
+			Key: bytes.Clone(wire.Find(body, 2)), RangeEnd: bytes.Clone(wire.Find(body, 3)),
+		}
 	case EnableAuth, DisableAuth:
 	}
 	return change

@@ -1,115 +1,132 @@
 package model
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 )
 
-const (
-	root        = "root" // both the user and the role
-	readAccess  = 0
-	writeAccess = 1
-	bothAccess  = 2
-)
+// root is the name of both the user and the role.
+const root = "root"
 
-// Auth is the access control state. Its slices are replaced, never changed, so copies share them.
-type Auth bolt.Auth
+// Auth is the access control state.
+//
+// The log leaves the outcome of a few grants open: see grant. Roles then holds the likeliest
+// permissions, and Revision the highest auth revision that a correct member can have.
+//
+// Its slices are replaced, never changed, so copies share them.
+type Auth struct {
+	bolt.Auth
+	// revisionSlack is how far below Revision the auth revision may be.
+	revisionSlack uint64
+	// unsettled overrides Roles for the spans whose permission is not known exactly.
+	unsettled map[roleSpan]accessBounds
+}
 
 // NewAuth returns an independent copy of stored.
 func NewAuth(stored bolt.Auth) *Auth {
-	a := &Auth{Enabled: stored.Enabled, Revision: max(stored.Revision, 1), Users: map[string][]string{}, Roles: map[string][]bolt.Permission{}}
+	a := &Auth{Auth: stored, unsettled: map[roleSpan]accessBounds{}}
+	a.Revision, a.Users, a.Roles = max(stored.Revision, 1), map[string][]string{}, map[string][]bolt.Permission{}
 	maps.Copy(a.Users, stored.Users)
 	maps.Copy(a.Roles, stored.Roles)
 	return a
 }
 
-// SameRules reports whether two states hold the same users, roles and permissions.
+// Clone returns an independent copy.
+func (a *Auth) Clone() *Auth {
+	clone := NewAuth(a.Auth)
+	clone.revisionSlack = a.revisionSlack
+	maps.Copy(clone.unsettled, a.unsettled)
+	return clone
+}
+
+// LowestRevision is the lowest auth revision that a correct member can have.
+func (a *Auth) LowestRevision() uint64 { return a.Revision - a.revisionSlack }
+
+// SameRules reports whether two states can hold the same users, roles and permissions. It ignores
+// the auth revision, and the order and repetition of permissions.
 func (a *Auth) SameRules(b *Auth) bool {
-	samePermissions := func(x, y []bolt.Permission) bool {
-		return len(x) == len(y) && !slices.ContainsFunc(x, func(p bolt.Permission) bool {
-			return !slices.ContainsFunc(y, func(q bolt.Permission) bool { return p.Type == q.Type && sameSpan(p, q) })
-		})
+	sameUsers := maps.EqualFunc(a.Users, b.Users, slices.Equal)
+	if a.Enabled != b.Enabled || !sameUsers || len(a.Roles) != len(b.Roles) {
+		return false
 	}
-	return a.Enabled == b.Enabled && maps.EqualFunc(a.Users, b.Users, slices.Equal) && maps.EqualFunc(a.Roles, b.Roles, samePermissions)
+	for role := range a.Roles {
+		if _, exists := b.Roles[role]; !exists {
+			return false
+		}
+		ofA, ofB := a.boundsOf(role), b.boundsOf(role)
+		if !fitsIn(ofA, ofB) || !fitsIn(ofB, ofA) {
+			return false
+		}
+	}
+	return true
 }
 
 func (a *Auth) isRoot(user string) bool { return slices.Contains(a.Users[user], root) }
 
-// check returns the refusal that a key access meets, or NotKnown.
-func (a *Auth) check(user string, revision uint64, span request.Span, wanted int) Outcome {
-	roles, exists := a.Users[user]
-	switch {
-	case revision == 0:
-		return Denied
-	case revision < a.Revision:
-		return StaleAuth
-	case !exists || !a.isRoot(user) && !a.covers(roles, span, wanted):
-		return Denied
-	}
-	return NotKnown
+// admitted notes that a request with this auth revision was not too old.
+func (a *Auth) admitted(revision uint64) {
+	lowest := a.LowestRevision()
+	a.Revision = min(a.Revision, max(revision, lowest))
+	a.revisionSlack = a.Revision - lowest
 }
 
-// covers reports whether the roles' permissions together leave no hole in span.
-func (a *Auth) covers(roles []string, span request.Span, wanted int) bool {
-	for at := span.Key; ; {
-		var reach []byte
-		for _, role := range roles {
-			for _, p := range a.Roles[role] {
-				if granted := (request.Span{Key: p.Key, End: p.RangeEnd}); (p.Type == wanted || p.Type == bothAccess) && granted.Contains(at) {
-					if granted.IsOpen() || len(span.End) == 0 {
-						return true
-					}
-					if len(granted.End) == 0 {
-						granted.End = append(bytes.Clone(p.Key), 0)
-					}
-					if bytes.Compare(granted.End, reach) > 0 {
-						reach = granted.End
-					}
-				}
-			}
-		}
-		if reach == nil || !span.IsOpen() && bytes.Compare(reach, span.End) >= 0 {
-			return reach != nil
-		}
-		at = reach
-	}
-}
-
-// Apply makes a change that has passed the admin check, and reports whether it succeeded.
-func (a *Auth) Apply(change request.AuthChange) bool {
-	if change.Action == request.EnableAuth {
+// apply mirrors etcd's authStore for a change that has passed the admin check. It reports whether
+// the change is known to have succeeded.
+func (a *Auth) apply(c request.AuthChange, line release.Line) bool {
+	var changed Truth
+	switch c.Action {
+	case request.EnableAuth: // the one change that does not move the revision
 		a.Enabled = a.Enabled || a.isRoot(root)
 		return a.Enabled
+	case request.DisableAuth:
+		changed, a.Enabled = truthOf(a.Enabled), false
+	case request.AddUser, request.DeleteUser, request.ChangePassword, request.GrantRole, request.RevokeRole:
+		changed = truthOf(a.changeUser(c, line))
+	case request.AddRole:
+		changed = truthOf(a.addRole(c.Role, line))
+	case request.DeleteRole:
+		changed = truthOf(a.deleteRole(c.Role, line))
+	case request.GrantPermission:
+		changed = a.grant(c.Role, c.Permission, line)
+	case request.RevokePermission:
+		changed = a.revoke(c.Role, c.Permission)
 	}
-	changed := a.changeUser(change) || a.changeRole(change)
-	if change.Action == request.DisableAuth && a.Enabled {
-		a.Enabled, changed = false, true
-	}
-	if changed {
+	if changed != No {
 		a.Revision++
 	}
-	return changed
+	if changed == Maybe {
+		a.revisionSlack++
+	}
+	return changed == Yes
 }
 
-func (a *Auth) changeUser(c request.AuthChange) bool {
+// isProtected reports whether name is the root user or role, and etcd refuses to remove it.
+func (a *Auth) isProtected(name string, line release.Line) bool {
+	return a.Enabled && name == root && !line.Has(release.RootIsUnprotected)
+}
+
+func (a *Auth) changeUser(c request.AuthChange, line release.Line) bool {
 	roles, exists := a.Users[c.User]
 	_, roleExists := a.Roles[c.Role]
-	protected := a.Enabled && c.User == root
+	holdsRole := slices.Contains(roles, c.Role)
+	// The root role can be granted without having been added.
+	canGain := (roleExists || c.Role == root) && !holdsRole
+	canLose := holdsRole && (c.Role != root || !a.isProtected(c.User, line))
 	switch {
 	case c.Action == request.AddUser && !exists && c.User != "":
 		a.Users[c.User] = nil
 	case !exists:
 		return false
 	case c.Action == request.ChangePassword:
-	case c.Action == request.DeleteUser && !protected:
+	case c.Action == request.DeleteUser && !a.isProtected(c.User, line):
 		delete(a.Users, c.User)
-	case c.Action == request.GrantRole && (roleExists || c.Role == root) && !slices.Contains(roles, c.Role):
+	case c.Action == request.GrantRole && canGain:
 		a.Users[c.User] = slices.Sorted(slices.Values(append(slices.Clone(roles), c.Role)))
-	case c.Action == request.RevokeRole && slices.Contains(roles, c.Role) && (!protected || c.Role != root):
+	case c.Action == request.RevokeRole && canLose:
 		a.Users[c.User] = without(roles, c.Role)
 	default:
 		return false
@@ -117,48 +134,28 @@ func (a *Auth) changeUser(c request.AuthChange) bool {
 	return true
 }
 
-func (a *Auth) changeRole(c request.AuthChange) bool {
-	permissions, exists := a.Roles[c.Role]
-	named := func(p bolt.Permission) bool { return sameSpan(p, c.Permission) }
-	switch {
-	case c.Action == request.AddRole && !exists && c.Role != "":
-		a.Roles[c.Role] = nil
-	case !exists:
-		return false
-	case c.Action == request.DeleteRole && (!a.Enabled || c.Role != root):
-		delete(a.Roles, c.Role)
-		for user, roles := range a.Users {
-			a.Users[user] = without(roles, c.Role)
-		}
-	case c.Action == request.GrantPermission && isValid(c.Permission):
-		a.Roles[c.Role] = granted(permissions, c.Permission)
-	case c.Action == request.RevokePermission && slices.ContainsFunc(permissions, named):
-		a.Roles[c.Role] = slices.DeleteFunc(slices.Clone(permissions), named)
-	default:
+func (a *Auth) addRole(role string, line release.Line) bool {
+	_, exists := a.Roles[role]
+	isValid := role != "" || line.Has(release.AcceptsEmptyRoleName)
+	if exists || !isValid {
 		return false
 	}
+	a.Roles[role] = nil
 	return true
 }
 
-// granted mirrors etcd, which looks only at the first permission with the same start key.
-func granted(permissions []bolt.Permission, grant bolt.Permission) []bolt.Permission {
-	byKey := func(a, b bolt.Permission) int { return bytes.Compare(a.Key, b.Key) }
-	permissions = slices.Clone(permissions)
-	if at, found := slices.BinarySearchFunc(permissions, grant, byKey); found && sameSpan(permissions[at], grant) {
-		permissions[at].Type = grant.Type
-		return permissions
+func (a *Auth) deleteRole(role string, line release.Line) bool {
+	if _, exists := a.Roles[role]; !exists || a.isProtected(role, line) {
+		return false
 	}
-	permissions = append(permissions, grant)
-	slices.SortStableFunc(permissions, byKey)
-	return permissions
-}
-
-func isValid(p bolt.Permission) bool {
-	return len(p.Key) > 0 && (request.Span{Key: p.Key, End: p.RangeEnd}).Contains(p.Key)
-}
-
-func sameSpan(a, b bolt.Permission) bool {
-	return bytes.Equal(a.Key, b.Key) && bytes.Equal(a.RangeEnd, b.RangeEnd)
+	delete(a.Roles, role)
+	maps.DeleteFunc(a.unsettled, func(span roleSpan, _ accessBounds) bool { return span.role == role })
+	if !line.Has(release.DeletedRoleStaysGranted) {
+		for user, roles := range a.Users {
+			a.Users[user] = without(roles, role)
+		}
+	}
+	return true
 }
 
 func without(roles []string, role string) []string {

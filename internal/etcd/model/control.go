@@ -2,6 +2,7 @@ package model
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
@@ -20,6 +21,17 @@ const (
 	No
 )
 
+func truthOf(holds bool) Truth {
+	if holds {
+		return Yes
+	}
+	return No
+}
+
+// notCompacted is etcd's compaction revision before the first compaction.
+const notCompacted = -1
+
+// The types of alarm, numbered as in etcd.
 const (
 	noSpaceAlarm = 1
 	corruptAlarm = 2
@@ -27,7 +39,7 @@ const (
 
 // ControlState is the replicated state beside the keys, as far as it is known at one index.
 type ControlState struct {
-	// Version is the cluster's minor version, or 0. A member's binary can be one ahead of it.
+	// Version is the cluster version, or release.Unknown. A member's binary can be one ahead of it.
 	Version release.Line
 	Leases  map[int64]Truth
 	// OtherLeases is whether a lease exists that Leases does not list.
@@ -35,13 +47,19 @@ type ControlState struct {
 	Alarms      map[bolt.Alarm]Truth // those not listed are clear
 	Auth        *Auth                // nil if unknown
 
+	// The compaction revision lies between these two.
 	compactedAtLeast, compactedAtMost int64
-	// mixedAlarms is set while alarms of both types have overlapped; up to 3.5 they displace each other.
+	// mixedAlarms is set from when alarms of both types may overlap until all are cleared. In that time
+	// it is not known which of them is enforced: see release.AlarmReplacesChecks.
 	mixedAlarms bool
 }
 
 // Genesis is the state of a new cluster.
-func Genesis() *ControlState { return ControlStateOf(&bolt.State{}) }
+func Genesis() *ControlState {
+	s := ControlStateOf(&bolt.State{})
+	s.compactedAtMost = notCompacted
+	return s
+}
 
 // ControlStateOf is the state that a db holds.
 func ControlStateOf(stored *bolt.State) *ControlState {
@@ -55,11 +73,13 @@ func ControlStateOf(stored *bolt.State) *ControlState {
 	for _, alarm := range stored.Alarms {
 		s.Alarms[alarm] = Yes
 	}
-	s.mixedAlarms = s.alarm(noSpaceAlarm) != No && s.alarm(corruptAlarm) != No
-	if s.compactedAtLeast = -1; stored.ScheduledCompaction+stored.FinishedCompaction > 0 {
-		s.compactedAtLeast = max(stored.ScheduledCompaction, stored.FinishedCompaction)
+	s.mixedAlarms = s.mayHaveBothAlarms()
+	s.compactedAtMost = max(stored.ScheduledCompaction, stored.FinishedCompaction, 0)
+	s.compactedAtLeast = s.compactedAtMost
+	if s.compactedAtMost == 0 {
+		// bolt.State shows an absent mark as 0, and etcd also accepts a compaction at revision 0.
+		s.compactedAtLeast = notCompacted
 	}
-	s.compactedAtMost = s.compactedAtLeast
 	return s
 }
 
@@ -68,7 +88,7 @@ func (s *ControlState) Clone() *ControlState {
 	clone := *s
 	clone.Leases, clone.Alarms = maps.Clone(s.Leases), maps.Clone(s.Alarms)
 	if s.Auth != nil {
-		clone.Auth = NewAuth(bolt.Auth(*s.Auth))
+		clone.Auth = s.Auth.Clone()
 	}
 	return &clone
 }
@@ -84,11 +104,15 @@ func (s *ControlState) Forget(r *request.Request) {
 	case r.Kind == wal.Alarm && r.Alarm.Action != request.ListAlarms:
 		s.Alarms[r.Alarm.Alarm] = Maybe
 	case r.Kind == wal.Compaction:
-		s.compactedAtLeast = -1
-	case r.Kind == wal.AuthChange && (r.Auth.Action == request.EnableAuth || r.Auth.Action == request.DisableAuth || s.Auth != nil && s.Auth.Enabled):
-		s.Auth = nil
+		s.compactedAtLeast = notCompacted
+	case r.Kind == wal.AuthChange:
+		// While auth is off and stays off, users and roles decide nothing.
+		switches := r.Auth.Action == request.EnableAuth || r.Auth.Action == request.DisableAuth
+		if switches || s.Auth != nil && s.Auth.Enabled {
+			s.Auth = nil
+		}
 	case r.ClusterVersion != "":
-		s.Version = 0
+		s.Version = release.Unknown
 	}
 }
 
@@ -104,17 +128,20 @@ func (s *ControlState) Apply(step *raftlog.Step, refused Truth) (authChanged boo
 	case wal.LeaseRevoke:
 		s.setLease(step.Lease, No, refused)
 	case wal.Compaction:
-		if s.compactedAtMost = max(s.compactedAtMost, step.Revision); refused == No {
+		s.compactedAtMost = max(s.compactedAtMost, step.Revision)
+		if refused == No {
 			s.compactedAtLeast = max(s.compactedAtLeast, step.Revision)
 		}
 	case wal.Alarm:
 		s.applyAlarm(step.Alarm)
 	case wal.AuthChange:
-		// Old patch releases accept a permission on an empty range.
-		if refused == Maybe || step.Auth.Action == request.GrantPermission && !isValid(step.Auth.Permission) && s.atMost(5) {
+		if refused == Maybe {
 			s.Auth = nil
-		} else if s.Auth != nil {
-			return s.Auth.Apply(step.Auth)
+		}
+		return s.Auth != nil && s.Auth.apply(step.Auth, s.Version)
+	case wal.Put, wal.Delete, wal.Txn:
+		if refused == No && s.tellsAuthRevision(&step.Op) {
+			s.Auth.admitted(step.AuthRevision)
 		}
 	default:
 		if step.ClusterVersion != "" {
@@ -124,16 +151,30 @@ func (s *ControlState) Apply(step *raftlog.Step, refused Truth) (authChanged boo
 	return false
 }
 
+// tellsAuthRevision reports whether the auth revision is not known exactly, and every member has
+// checked that of op against it.
+func (s *ControlState) tellsAuthRevision(op *request.Op) bool {
+	isOpen := s.Auth != nil && s.Auth.revisionSlack > 0
+	if !isOpen || !s.Auth.Enabled || s.mayHaveAlarm() {
+		return false
+	}
+	// Not every member checks reads and nested transactions.
+	isWrite := func(op request.Op) bool { return op.Type == request.Put || op.Type == request.Delete }
+	return isWrite(*op) || len(op.Compares) > 0 || slices.ContainsFunc(op.Success, isWrite)
+}
+
 // Refusal settles whether a step that left no trace in the keys was refused, as far as that
 // matters for Apply.
 func Refusal(step *raftlog.Step, effect *Effect) Truth {
 	switch {
 	case effect.Refusal != NotKnown:
 		return Yes
-	case effect.Variants == 0 || step.Kind == wal.LeaseRevoke && effect.variantRefusal == NoLease:
-		return No // the second: the lease is gone either way
+	case effect.Variants == 0:
+		return No
+	case step.Kind == wal.LeaseRevoke && effect.variantRefusal == NoLease:
+		return No // the lease is gone either way
 	case effect.Variants == Retry && step.Kind != wal.LeaseGrant:
-		return Yes
+		return Yes // a retry is allowed for only in a grant, on which later puts depend
 	}
 	return Maybe
 }
@@ -142,8 +183,10 @@ func (s *ControlState) setLease(id int64, exists, refused Truth) {
 	if refused == Maybe && s.Lease(id) != exists {
 		exists = Maybe
 	}
-	if s.Leases[id] = exists; exists == s.OtherLeases {
+	if exists == s.OtherLeases {
 		delete(s.Leases, id)
+	} else {
+		s.Leases[id] = exists
 	}
 }
 
@@ -155,11 +198,8 @@ func (s *ControlState) applyAlarm(change request.AlarmChange) {
 		delete(s.Alarms, change.Alarm)
 	case request.ListAlarms:
 	}
-	s.mixedAlarms = len(s.Alarms) > 0 && (s.mixedAlarms || s.alarm(noSpaceAlarm) != No && s.alarm(corruptAlarm) != No)
+	s.mixedAlarms = len(s.Alarms) > 0 && (s.mixedAlarms || s.mayHaveBothAlarms())
 }
-
-// atMost reports whether a member may run a release no newer than 3.minor.
-func (s *ControlState) atMost(minor release.Line) bool { return s.Version <= minor }
 
 // IsUnrestricted reports whether it is known that no alarm is raised and auth is off.
 func (s *ControlState) IsUnrestricted() bool {
@@ -174,12 +214,21 @@ func (s *ControlState) Lease(id int64) Truth {
 	return s.OtherLeases
 }
 
-func (s *ControlState) alarm(kind int) Truth {
+// alarm reports whether any member has raised an alarm of the type. One is enough to restrict all.
+func (s *ControlState) alarm(alarmType int) Truth {
 	result := No
 	for alarm, raised := range s.Alarms {
-		if alarm.Type == kind && result != Yes {
+		if alarm.Type == alarmType && result != Yes {
 			result = raised
 		}
 	}
 	return result
+}
+
+func (s *ControlState) mayHaveAlarm() bool {
+	return s.alarm(noSpaceAlarm) != No || s.alarm(corruptAlarm) != No
+}
+
+func (s *ControlState) mayHaveBothAlarms() bool {
+	return s.alarm(noSpaceAlarm) != No && s.alarm(corruptAlarm) != No
 }

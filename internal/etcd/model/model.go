@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
@@ -28,12 +29,13 @@ type Model struct {
 	effect  Effect
 	chosen  []*request.Op    // the puts, deletes and ranges on the path that the compares chose
 	keys    []keyspace.KeyID // reused by each lookup of several keys
+	// written finds a key's last record in effect.Writes. It is nil until that list is too long to search.
 	written map[keyspace.KeyID]int
 }
 
-// NewModel returns a Model for the member with an ID, or 0.
+// NewModel returns a Model for a member, whose ID is 0 if it is not known.
 func NewModel(table *keyspace.KeyTable, member uint64) *Model {
-	// Short lists of models on two cores would share cache lines, and slow each other down.
+	// The lists start large, so that those of two Models on different cores share no cache line.
 	const room = 64
 	return &Model{
 		Table: table, Member: member, chosen: make([]*request.Op, 0, room), keys: make([]keyspace.KeyID, 0, room),
@@ -41,10 +43,10 @@ func NewModel(table *keyspace.KeyTable, member uint64) *Model {
 	}
 }
 
-// Predict says what step does to the keys in view. It changes neither view nor side; the result
+// Predict says what step does to the keys in view. It changes neither view nor control; the result
 // lasts until the next call.
-func (m *Model) Predict(step *raftlog.Step, view *keyspace.View, side *ControlState) *Effect {
-	m.step, m.view, m.control, m.chosen = step, view, side, m.chosen[:0]
+func (m *Model) Predict(step *raftlog.Step, view *keyspace.View, control *ControlState) *Effect {
+	m.step, m.view, m.control, m.chosen = step, view, control, m.chosen[:0]
 	m.effect = Effect{Writes: m.effect.Writes[:0], Idle: NoKeys}
 	m.written = nil
 	switch step.Kind {
@@ -63,11 +65,13 @@ func (m *Model) Predict(step *raftlog.Step, view *keyspace.View, side *ControlSt
 		m.checkGrant()
 	case wal.Compaction:
 		m.checkAlarms()
-		if step.Revision > view.Revision() || step.Revision <= side.compactedAtLeast {
-			m.effect.refuse(BadRevision, 0, true)
+		if step.Revision > view.Revision() || step.Revision <= control.compactedAtLeast {
+			m.effect.refuse(BadRevision, always)
 		}
 	case wal.AuthChange:
 		m.checkAdmin()
+	case wal.Unknown:
+		m.effect.Idle = NotKnown
 	default:
 	}
 	return &m.effect
@@ -77,8 +81,8 @@ func (m *Model) Predict(step *raftlog.Step, view *keyspace.View, side *ControlSt
 func (m *Model) choose(op *request.Op, depth int) {
 	if op.Type != request.Txn {
 		m.chosen = append(m.chosen, op)
-		if op.Type == request.Range && op.Revision > 0 {
-			m.checkRead(op.Revision, depth > 1)
+		if op.Type == request.Range && op.Revision != 0 {
+			m.checkRead(op.Revision, depth)
 		}
 		return
 	}
@@ -94,72 +98,68 @@ func (m *Model) choose(op *request.Op, depth int) {
 	}
 }
 
+// holds evaluates a compare, which every key in its span must pass. If there is none, a compare of
+// values is false whatever its relation, and the others see zeros.
 func (m *Model) holds(c *request.Compare) bool {
 	m.keys = m.view.InSpan(m.keys[:0], c.Span)
+	if len(m.keys) == 0 {
+		return c.Target != request.Value && m.test(c, &keyspace.Record{})
+	}
 	for _, key := range m.keys {
 		if !m.test(c, m.view.Get(key)) {
 			return false
 		}
 	}
-	return len(m.keys) > 0 || c.Target != request.Value && m.test(c, &keyspace.Record{})
+	return true
 }
 
 func (m *Model) test(c *request.Compare, record *keyspace.Record) bool {
-	order := 0
-	m.effect.DependsOnControlState = m.effect.DependsOnControlState || !c.HasOperand
+	order := m.order(c, record)
+	switch c.Relation {
+	case request.Equal:
+		return order == 0
+	case request.Greater:
+		return order > 0
+	case request.Less:
+		return order < 0
+	default:
+		return order != 0
+	}
+}
+
+// order compares the target of c in record with the operand of c.
+func (m *Model) order(c *request.Compare, record *keyspace.Record) int {
+	if !c.HasOperand {
+		m.effect.DependsOnControlState = true
+		if m.control.Version.Has(release.MissingOperandIsEqual) {
+			return 0
+		}
+	}
+	switch c.Target {
+	case request.Version:
+		return cmp.Compare(record.Version, c.Number)
+	case request.Create:
+		return cmp.Compare(record.Create, c.Number)
+	case request.Mod:
+		return cmp.Compare(record.Revision, c.Number)
+	case request.Lease:
+		return cmp.Compare(record.Lease, c.Number)
+	default:
+		return m.orderOfValue(c, record)
+	}
+}
+
+// orderOfValue reads the value from the evidence only if its fingerprint cannot settle c.
+func (m *Model) orderOfValue(c *request.Compare, record *keyspace.Record) int {
 	switch {
-	case !c.HasOperand && m.control.atMost(2) && m.control.Version != 0:
-		// 3.1 and 3.2 skip the comparison, which leaves the two sides equal.
-	case c.Target != request.Value:
-		order = cmp.Compare([...]int64{record.Version, record.Create, record.Revision, 0, record.Lease}[c.Target], c.Number)
 	case record.Value == keyspace.FingerprintOf(c.Value):
+		return 0
 	case c.Relation == request.Equal || c.Relation == request.NotEqual:
-		order = 1
-	default:
-		value, err := m.Table.Value(record)
-		order, m.Err = bytes.Compare(value, c.Value), cmp.Or(m.Err, err)
+		return 1
 	}
-	return [...]bool{order == 0, order > 0, order < 0, order != 0}[c.Relation]
-}
-
-// checkRead handles a range at an explicit revision. Up to 3.6, only the member with a waiting
-// client checks a top-level one; the others drop it and apply the writes.
-func (m *Model) checkRead(revision int64, nested bool) {
-	m.effect.DependsOnControlState = true
-	switch {
-	case revision <= m.view.Revision() && revision >= m.control.compactedAtLeast:
-		if revision < m.control.compactedAtMost {
-			m.effect.refuse(BadRevision, UnknownState, false)
-		}
-	case nested || !m.control.atMost(6):
-		m.effect.refuse(BadRevision, 0, true)
-	default:
-		m.effect.refuse(BadRevision, TxnRange, m.isProposer())
-	}
-}
-
-func (m *Model) isProposer() bool {
-	m.AskedForMember = true
-	return m.Member != 0 && m.step.Proposer() == uint16(m.Member)
-}
-
-// checkChosen validates the puts against the state before the entry. It returns false if they
-// cannot be executed at all.
-func (m *Model) checkChosen() bool {
-	for _, op := range m.chosen {
-		if op.Type != request.Put {
-			continue
-		}
-		if (op.IgnoreValue || op.IgnoreLease) && m.view.Get(m.view.Intern(op.Key)) == nil {
-			m.effect.refuse(NoKey, 0, true)
-			return false
-		}
-		if op.Lease != 0 {
-			m.effect.DependsOnControlState = m.effect.DependsOnControlState || op.IgnoreLease
-			m.requireLease(op.Lease)
-		}
-	}
-	return true
+	value, err := m.Table.Value(record)
+	m.Err = cmp.Or(m.Err, err)
+	return bytes.Compare(value, c.Value)
 }
 
 func (m *Model) execute() {
@@ -177,7 +177,8 @@ func (m *Model) execute() {
 func (m *Model) put(op *request.Op) {
 	record := keyspace.Record{
 		Key: m.view.Intern(op.Key), Create: m.view.Revision() + 1, Version: 1, Lease: op.Lease,
-		Value: keyspace.FingerprintOf(op.Value), Size: uint32(len(op.Value)), Source: m.step.Source, Offset: int64(m.step.Entry.Index),
+		Value: keyspace.FingerprintOf(op.Value), Size: uint32(len(op.Value)),
+		Source: m.step.Source, Offset: int64(m.step.Entry.Index),
 	}
 	if old := m.current(record.Key); old != nil {
 		record.Create, record.Version = old.Create, old.Version+1
@@ -203,7 +204,7 @@ func (m *Model) revoke() {
 	m.effect.Idle = NothingMatched
 	keys := m.leased(m.step.Lease)
 	m.checkAlarms()
-	m.checkLeaseKeys(keys, 0)
+	m.checkRevoke(keys)
 	m.requireLease(m.step.Lease)
 	m.deleteAll(keys)
 }

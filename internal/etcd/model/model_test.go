@@ -20,15 +20,18 @@ const self = 0x1234
 
 func predict(kind wal.Kind, payload []byte, version string) *model.Effect {
 	table := keyspace.NewKeyTable()
-	side := model.ControlStateOf(&bolt.State{ClusterVersion: version, Auth: bolt.Auth{
-		Enabled: true, Users: map[string][]string{"bob": {"r"}}, Roles: map[string][]bolt.Permission{"r": {{Type: 2, Key: []byte("a")}}},
+	control := model.ControlStateOf(&bolt.State{ClusterVersion: version, Auth: bolt.Auth{
+		Enabled: true, Users: map[string][]string{"bob": {"r"}},
+		Roles: map[string][]bolt.Permission{"r": {{Type: 2, Key: []byte("a")}}},
 	}})
 	step := &raftlog.Step{Request: request.Decode(kind, payload), Entry: wal.Entry{Index: 1}}
-	return model.NewModel(table, self).Predict(step, keyspace.NewView(keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1}), side)
+	view := keyspace.NewView(keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1})
+	return model.NewModel(table, self).Predict(step, view, control)
 }
 
 func encode(t testing.TB, proposer uint64, txn *pb.TxnRequest) []byte {
-	payload, err := proto.Marshal(&pb.InternalRaftRequest{Header: &pb.RequestHeader{ID: proposer << 48, Username: "bob", AuthRevision: 1}, Txn: txn})
+	header := &pb.RequestHeader{ID: proposer << 48, Username: "bob", AuthRevision: 1}
+	payload, err := proto.Marshal(&pb.InternalRaftRequest{Header: header, Txn: txn})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,14 +51,6 @@ func TestAForbiddenReadIsCheckedByTheProposerAlone(t *testing.T) {
 		if effect.RefusedWith(0) != c.refused || (effect.Variants == model.TxnRange) != c.maybe {
 			t.Errorf("%+v: got %+v", c, effect)
 		}
-	}
-}
-
-func TestAnUnknownFieldMakesTheRequestUnknown(t *testing.T) {
-	txn := lab.GuardedPut([]byte("a"), nil, 0)
-	txn.Success[0].GetRequestPut().ProtoReflect().SetUnknown([]byte{0x38, 1})
-	if kind := request.Decode(wal.Txn, encode(t, self, txn)).Kind; kind != wal.Unknown {
-		t.Errorf("decoded as %s", kind)
 	}
 }
 

@@ -1,9 +1,3 @@
-// Package model is a model of what a committed entry does to etcd's replicated state.
-//
-// It shares no code with etcd's apply, mvcc, lease or auth packages, which would repeat the bugs
-// that it is meant to find. Given the keys, an entry can do one of two things: make its writes, or
-// be refused. Where the choice depends on the patch release or on state that the evidence does not
-// show, the model states a Doubt and the caller lets the db decide.
 package model
 
 import (
@@ -53,17 +47,17 @@ func (o Outcome) IsRefusal() bool { return o >= Denied }
 // Variant is a set of reasons why an entry may or may not have been refused.
 type Variant uint16
 
-// The doubts. The numbers are stored in digests.
+// The variants. The numbers are stored in digests.
 const (
-	UnknownState Variant = 1 << iota // leases, auth or alarms from before the log starts
-	NestedQuota
-	NestedAuth
-	TxnPutAuth
-	RevokeAuth
-	AlarmChain
-	TxnRange
-	Retry
-	lastVariant = Retry
+	UnknownState Variant = 1 << iota // control state that the evidence does not show
+	NestedQuota                      // release.NestedPutsIgnoreNoSpace
+	NestedAuth                       // release.NestedTxnsSkipAuth
+	TxnPutAuth                       // release.TxnPutOptionsSkipAuth
+	RevokeAuth                       // release.LeaseKeysSkipAuth and release.LeaseKeysCheckedForRoot
+	AlarmChain                       // release.AlarmReplacesChecks
+	TxnRange                         // release.OnlyProposerChecksReads
+	Retry                            // release.RetriesRefusedEntries
+	lastVariant  = Retry
 )
 
 var variantNames = map[Variant]string{
@@ -77,20 +71,20 @@ var variantNames = map[Variant]string{
 	Retry:        "whether a restart retried a refused entry",
 }
 
-// Each returns the single doubts in the set.
-func (d Variant) Each() []Variant {
+// Each returns the single variants in the set.
+func (v Variant) Each() []Variant {
 	var each []Variant
 	for one := Variant(1); one <= lastVariant; one <<= 1 {
-		if d&one != 0 {
+		if v&one != 0 {
 			each = append(each, one)
 		}
 	}
 	return each
 }
 
-func (d Variant) String() string {
+func (v Variant) String() string {
 	var names []string
-	for _, one := range d.Each() {
+	for _, one := range v.Each() {
 		names = append(names, variantNames[one])
 	}
 	return strings.Join(names, "; ")
@@ -100,16 +94,18 @@ func (d Variant) String() string {
 type Effect struct {
 	// Writes is what the entry writes unless it is refused. It lasts until the next prediction.
 	Writes []keyspace.Record
-	// Idle says why Writes is empty.
+	// Idle says why Writes is empty. It is NotKnown for a request that was not decoded.
 	Idle Outcome
-	// Refusal is set if every release refuses the entry.
+	// Refusal is set if every release refuses the entry. There are then no Variants.
 	Refusal Outcome
 	// Variants may each refuse it; those in NewestBehaviour do so on the newest patch of this release.
 	Variants, NewestBehaviour Variant
-	// DependsOnControlState is set if the outcome depends on the cluster version, on the compaction point, or
-	// on a lease that Writes do not show.
+	// DependsOnControlState is set if, even without alarms and auth, the outcome depends on control
+	// state other than the leases that Writes name: the cluster version, the compaction revision, or
+	// the lease of a put that ignores it.
 	DependsOnControlState bool
-	variantRefusal        Outcome
+
+	variantRefusal Outcome // the reason, if one of the Variants refuses the entry
 }
 
 // MayRefuse reports whether writing nothing is a correct outcome.
@@ -118,9 +114,11 @@ func (e *Effect) MayRefuse() bool { return e.Refusal != NotKnown || e.Variants !
 // MustWrite reports whether every correct member makes a revision.
 func (e *Effect) MustWrite() bool { return len(e.Writes) > 0 && !e.MayRefuse() }
 
-// RefusedWith reports whether the entry is refused when the doubts in flipped go the unlikely way.
-func (e *Effect) RefusedWith(flipped Variant) bool {
-	return e.Refusal != NotKnown || (e.NewestBehaviour^flipped)&e.Variants != 0
+// RefusedWith reports whether the entry is refused by a member that has the older behaviour in the
+// variants given, and the newest in all others.
+func (e *Effect) RefusedWith(older Variant) bool {
+	refusing := (e.NewestBehaviour ^ older) & e.Variants
+	return e.Refusal != NotKnown || refusing != 0
 }
 
 // Outcome names what happened, given whether the entry was refused.
@@ -138,18 +136,38 @@ func (e *Effect) Outcome(refused bool) Outcome {
 	return Skipped
 }
 
-// refuse records a reason for refusal, which is certain if doubt is 0.
-func (e *Effect) refuse(reason Outcome, doubt Variant, likely bool) {
-	if doubt == 0 {
-		if e.Refusal == NotKnown {
-			e.Refusal = reason
-		}
+// condition says which members act on a reason for refusal.
+type condition struct {
+	variant Variant // what it depends on, or 0 if all do
+	newest  bool    // whether the newest behaviour is to refuse
+}
+
+var (
+	always = condition{newest: true}
+	// possibly is for control state that the evidence does not show.
+	possibly = condition{variant: UnknownState}
+)
+
+// and is the condition that holds where both do.
+func (c condition) and(other condition) condition {
+	return condition{c.variant | other.variant, c.newest && other.newest}
+}
+
+// refuse records a reason for refusal.
+func (e *Effect) refuse(reason Outcome, when condition) {
+	if e.Refusal != NotKnown {
 		return
 	}
-	if e.Variants == 0 || likely && e.NewestBehaviour == 0 {
+	if when == always {
+		e.Refusal, e.Variants, e.NewestBehaviour = reason, 0, 0
+		return
+	}
+	// The first reason names the outcome, unless a later one is the first that the newest behaviour has.
+	if e.Variants == 0 || when.newest && e.NewestBehaviour == 0 {
 		e.variantRefusal = reason
 	}
-	if e.Variants |= doubt; likely {
-		e.NewestBehaviour |= doubt
+	e.Variants |= when.variant
+	if when.newest {
+		e.NewestBehaviour |= when.variant
 	}
 }

@@ -32,13 +32,22 @@ const (
 type Object struct {
 	Encoding Encoding
 	// Kind is empty for an encrypted value. Namespace and Name are set only if the key spells them
-	// too, so that showing them reveals nothing of the value.
+	// too, and whatever IsSecret accepts has the kind Secret, so that showing the three reveals
+	// nothing of the value.
 	Kind, Namespace, Name string
 	Provider              string // of the encryption, such as aescbc
 	Tree                  *Node  // nil if encrypted
+
+	isIntactSecret bool
 }
 
+const (
+	protobufMagic = "k8s\x00"
+	cborMagic     = "\xd9\xd9\xf7"
+)
+
 var (
+	groupVersion    = regexp.MustCompile(`^[-.a-z0-9]+/v[a-z0-9]+$`)
 	encryptedPrefix = regexp.MustCompile(`^k8s:enc:(aescbc|aesgcm|secretbox|kms):`)
 	kindName        = regexp.MustCompile(`^[A-Z][A-Za-z0-9]{0,62}$`)
 )
@@ -49,16 +58,20 @@ func Decode(key, value []byte) *Object {
 	switch {
 	case encryptedPrefix.Match(value):
 		return &Object{Encoding: Encrypted, Provider: string(encryptedPrefix.FindSubmatch(value)[1])}
-	case bytes.HasPrefix(value, []byte("k8s\x00")):
-		o.Encoding, o.Tree = Protobuf, decodeEnvelope(value[4:])
-	case bytes.HasPrefix(value, []byte{0xd9, 0xd9, 0xf7}):
-		o.Encoding, o.Tree = CBOR, decodeCBOR(value[3:])
+	case bytes.HasPrefix(value, []byte(protobufMagic)):
+		o.Encoding, o.Tree = Protobuf, decodeEnvelope(value[len(protobufMagic):])
+	case bytes.HasPrefix(value, []byte(cborMagic)):
+		o.Encoding, o.Tree = CBOR, decodeCBOR(value[len(cborMagic):])
 	case bytes.HasPrefix(value, []byte("{")):
 		o.Encoding = JSON
 		o.Tree, _ = parseJSON(value)
 	}
-	if o.Kind = o.Tree.at("kind").text(); !kindName.MatchString(o.Kind) || o.Tree.at("apiVersion").text() == "" {
+	o.Kind = o.Tree.at("kind").text()
+	if !kindName.MatchString(o.Kind) || o.Tree.at("apiVersion").text() == "" {
 		return nil
+	}
+	if IsSecret(key, o) {
+		o.Kind, o.isIntactSecret = "Secret", isIntactSecret(o, value)
 	}
 	segments := strings.Split(string(key), "/")
 	if name := o.Tree.at("metadata", "name").text(); slices.Contains(segments, name) {
@@ -88,39 +101,7 @@ func decodeCBOR(data []byte) *Node {
 	return node
 }
 
-// IsSecret reports whether a value is, or is stored as, a Secret. o may be nil.
-func IsSecret(key []byte, o *Object) bool {
-	if o != nil && o.Encoding == Encrypted {
-		return false
-	}
-	return o != nil && o.Kind == "Secret" || Resource(key) == "secrets"
-}
-
-// HideSecretData blanks everything of a Secret that can hold its data; kubectl copies it into an
-// annotation.
-func (o *Object) HideSecretData() {
-	for name, node := range o.Tree.Fields {
-		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable"}, name) {
-			hide(node)
-		}
-	}
-	hide(o.Tree.at("metadata", "annotations"))
-}
-
-func hide(n *Node) {
-	if n == nil {
-		return
-	}
-	if n.Scalar != nil {
-		n.Scalar = scalar("(hidden; see --show-secrets)").Scalar
-	}
-	for _, child := range n.Fields {
-		hide(child)
-	}
-	for _, child := range n.Items {
-		hide(child)
-	}
-}
+func (o *Object) hasTree() bool { return o != nil && o.Tree != nil }
 
 // WrittenAt returns the latest time that the object records of itself, which estimates when this
 // version was written. It is zero if there is none.
@@ -138,6 +119,11 @@ func (o *Object) WrittenAt() time.Time {
 		}
 	}
 	return latest
+}
+
+// IsLease reports whether the object is a coordination.k8s.io Lease, whatever its key. o may be nil.
+func (o *Object) IsLease() bool {
+	return o != nil && o.Kind == "Lease" && strings.HasPrefix(o.Tree.at("apiVersion").text(), "coordination.k8s.io/")
 }
 
 // LeaseHolder returns who holds a Lease object, or "".

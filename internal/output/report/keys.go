@@ -249,13 +249,9 @@ func (b *Builder) difference(comparison *crosscheck.KeyComparison, key keyspace.
 
 func (b *Builder) fields(key []byte, first, second *kube.Object) []Field {
 	fields := []Field{}
-	if first.Tree == nil || second == nil || second.Tree == nil {
+	changes, ok := kube.ShowChanges(key, first, second, b.Policy.ShowSecrets)
+	if !ok {
 		return fields
-	}
-	changes := kube.Changes(first.Tree, second.Tree)
-	if (kube.IsSecret(key, first) || kube.IsSecret(key, second)) && !b.Policy.ShowSecrets {
-		first.HideSecretData()
-		second.HideSecretData()
 	}
 	for _, change := range changes {
 		field := Field{Path: b.fieldPath(change.Path)}

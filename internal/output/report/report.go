@@ -83,17 +83,16 @@ func (b *Builder) value(key, raw []byte, decode bool) *Value {
 	if !b.Policy.ShowValues {
 		return nil
 	}
-	object := kube.Decode(key, raw)
-	secret := kube.IsSecret(key, object) && !b.Policy.ShowSecrets
+	view := kube.Show(key, raw, b.Policy.ShowSecrets)
+	object := view.Object
 	switch {
 	case decode && object != nil && object.Encoding == kube.Encrypted:
 		return &Value{Encoding: object.Encoding, Hidden: "encrypted at rest with " + object.Provider}
 	case decode && object != nil:
-		if secret {
-			object.HideSecretData()
-		}
 		return &Value{Encoding: object.Encoding, Object: object.Tree}
-	case secret:
+	case view.Secret && object == nil:
+		return &Value{Hidden: "a damaged Secret, or a value that is stored like one; see --show-secrets"}
+	case view.Secret:
 		return &Value{Hidden: "a Secret; see --show-secrets"}
 	case utf8.Valid(raw):
 		return &Value{Text: new(string(raw))}

@@ -18,12 +18,11 @@ type File struct {
 	handle    *os.File
 	removeAt  string // a scratch file that the system would not unlink while open
 	bytesRead atomic.Int64
-	warmer    warmer
 }
 
 // ReadAt implements io.ReaderAt.
 func (f *File) ReadAt(buffer []byte, offset int64) (int, error) {
-	n, err := f.warmer.readAt(f.handle, f.Size, buffer, offset)
+	n, err := f.handle.ReadAt(buffer, offset)
 	f.bytesRead.Add(int64(n))
 	return n, err
 }

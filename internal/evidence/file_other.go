@@ -2,6 +2,12 @@
 
 package evidence
 
-import "os"
+import (
+	"context"
+	"os"
+)
 
 func openReadOnly(path string) (*os.File, error) { return os.Open(path) }
+
+// ReadAhead does nothing on this system. On Linux it loads the file into the page cache.
+func (f *File) ReadAhead(context.Context) (stop func()) { return func() {} }

@@ -18,6 +18,8 @@ import (
 )
 
 func loadBackend(ctx context.Context, file *evidence.File, table *keyspace.KeyTable, turn *Turn, only *request.Span) (*Backend, error) {
+	stopReadAhead := file.ReadAhead(ctx)
+	defer stopReadAhead()
 	store, err := bolt.Open(ctx, file, file.Size)
 	if err != nil {
 		return nil, err

@@ -138,7 +138,7 @@ func (s *invocation) filter() report.Filter {
 func (s *invocation) readPolicy() error {
 	s.exclusive("anonymize", "show-values")
 	s.policy = &redact.Policy{
-		ShowValues: s.flags.Bool("show-values"), ShowSecrets: s.flags.Bool("show-secrets"),
+		ShowValues: s.flags.Bool("show-values"), ShowSecrets: s.flags.Bool("show-secrets"), SecretsHint: secretsHint,
 		Anonymize: s.flags.Bool("anonymize"), Remember: s.flags.IsSet("alias-map"),
 	}
 	switch {

@@ -65,7 +65,7 @@ func run(ctx context.Context, arguments []string, std streams) int {
 	case errors.Is(err, syscall.EPIPE):
 		return p.exitCode
 	case err != nil:
-		_, _ = fmt.Fprintln(std.err, "etcd-forensics:", redact.Defuse(err.Error()))
+		_, _ = fmt.Fprintln(std.err, "etcd-forensics:", redact.Defuse(withRemedy(err)))
 		return exitCannotRun
 	}
 	return p.exitCode

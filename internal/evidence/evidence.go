@@ -16,26 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/dustin/go-humanize"
 )
-
-// Limits bound the work that evidence can cause, in bytes.
-type Limits struct{ DB, WAL, Entry, Unpack int64 }
-
-// DefaultLimits lie well above real use.
-var DefaultLimits = Limits{DB: 128 << 30, WAL: 64 << 30, Entry: 256 << 20, Unpack: 512 << 30}
-
-// LimitError is a refusal that a flag can lift.
-type LimitError struct {
-	What  string
-	Limit int64
-	Flag  string
-}
-
-func (e *LimitError) Error() string {
-	return fmt.Sprintf("%s is larger than the limit of %s; raise it with --%s", e.What, humanize.IBytes(uint64(e.Limit)), e.Flag)
-}
 
 // Options adjust Open.
 type Options struct {
@@ -173,11 +154,11 @@ func (s *Set) checkLimits() error {
 			total += segment.Size
 		}
 		if total > s.options.Limits.WAL {
-			return &LimitError{"the WAL of " + member.Name, s.options.Limits.WAL, "max-wal-size"}
+			return &LimitError{"the WAL of " + member.Name, s.options.Limits.WAL, WALLimit}
 		}
 		for _, db := range append([]*File{member.DB}, member.Received...) {
 			if db != nil && db.Size > s.options.Limits.DB {
-				return &LimitError{"the db of " + member.Name, s.options.Limits.DB, "max-db-size"}
+				return &LimitError{"the db of " + member.Name, s.options.Limits.DB, DBLimit}
 			}
 		}
 	}

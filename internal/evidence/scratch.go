@@ -10,16 +10,27 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
+// ScratchError means that Options.TempDir cannot hold what must be unpacked.
+type ScratchError struct {
+	Folder string
+	Err    error // nil if the folder was refused because it lies inside the evidence
+}
+
+func (e *ScratchError) Error() string {
+	if e.Err == nil {
+		return fmt.Sprintf("the scratch folder %s lies inside the evidence", e.Folder)
+	}
+	return fmt.Sprintf("cannot unpack into %s: %s", e.Folder, Cause(e.Err))
+}
+
 // spool copies a stream into a private scratch file, leaving holes where it is zero. The file is
 // unlinked at once, so that the system removes it however the process ends.
 func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
 	folder := cmp.Or(w.options.TempDir, os.TempDir())
 	if w.Contains(folder) {
-		return nil, fmt.Errorf("the scratch folder %s lies inside the evidence; choose another with --tmp-dir", folder)
+		return nil, &ScratchError{Folder: folder}
 	}
-	noRoom := func(err error) error {
-		return fmt.Errorf("cannot unpack into %s: %s; choose another place with --tmp-dir", folder, Cause(err))
-	}
+	noRoom := func(err error) error { return &ScratchError{Folder: folder, Err: err} }
 	handle, err := os.CreateTemp(folder, "etcd-forensics-")
 	if err != nil {
 		return nil, noRoom(err)
@@ -62,5 +73,5 @@ func fill(source io.Reader, buffer []byte) (n int, err error) {
 }
 
 func (w *searcher) unpackLimit() error {
-	return &LimitError{"the unpacked evidence", w.options.Limits.Unpack, "max-unpack-size"}
+	return &LimitError{"the unpacked evidence", w.options.Limits.Unpack, UnpackLimit}
 }

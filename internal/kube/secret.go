@@ -5,11 +5,14 @@ import (
 	"slices"
 )
 
-// What stands in place of a Secret's data, and of a name that could be part of it.
-const (
-	hiddenData = "(hidden; see --show-secrets)"
-	hiddenName = "(hidden)"
-)
+// hiddenName stands in place of a name that could be part of a Secret's data.
+const hiddenName = "(hidden)"
+
+// Secrets says how the data of Secrets is treated. The zero value hides it.
+type Secrets struct {
+	Shown       bool
+	Placeholder string // stands in place of each hidden value
+}
 
 // View is what may be shown of a value.
 type View struct {
@@ -19,12 +22,12 @@ type View struct {
 	Secret bool
 }
 
-// Show decodes a value for display. Unless showSecrets is set, an intact Secret keeps only its
+// Show decodes a value for display. Unless secrets are shown, an intact Secret keeps only its
 // metadata and the names of its data, and anything else that may be a Secret keeps nothing.
-func Show(key, value []byte, showSecrets bool) View {
+func Show(key, value []byte, secrets Secrets) View {
 	o := Decode(key, value)
 	switch {
-	case showSecrets:
+	case secrets.Shown:
 		return View{Object: o}
 	case o == nil:
 		return View{Secret: IsSecret(key, nil) || mentionsSecretKind(value)}
@@ -33,25 +36,25 @@ func Show(key, value []byte, showSecrets bool) View {
 	case !o.isIntactSecret:
 		return View{Secret: true}
 	}
-	o.HideSecretData()
+	o.Tree = mask{placeholder: secrets.Placeholder, isCBOR: o.Encoding == CBOR}.node(nil, o.Tree)
 	return View{Object: o, Secret: true}
 }
 
 // ShowChanges is Changes for display, under the rule of Show. It reports false if the objects
 // cannot be compared field by field: one is nil or encrypted, or even its field names could hold a
 // Secret's data. It changes neither object.
-func ShowChanges(key []byte, before, after *Object, showSecrets bool) ([]Change, bool) {
+func ShowChanges(key []byte, before, after *Object, secrets Secrets) ([]Change, bool) {
 	if !before.hasTree() || !after.hasTree() {
 		return nil, false
 	}
 	involvesSecret := IsSecret(key, before) || IsSecret(key, after)
-	if showSecrets || !involvesSecret {
+	if secrets.Shown || !involvesSecret {
 		return Changes(before.Tree, after.Tree), true
 	}
 	if !before.isIntactSecret || !after.isIntactSecret {
 		return nil, false
 	}
-	m := mask{isCBOR: before.Encoding == CBOR || after.Encoding == CBOR}
+	m := mask{placeholder: secrets.Placeholder, isCBOR: before.Encoding == CBOR || after.Encoding == CBOR}
 	changes := Changes(before.Tree, after.Tree)
 	for i, c := range changes {
 		changes[i] = Change{Path: m.path(c.Path), Before: m.node(c.Path, c.Before), After: m.node(c.Path, c.After)}
@@ -62,7 +65,7 @@ func ShowChanges(key []byte, before, after *Object, showSecrets bool) ([]Change,
 // IsSecret reports whether a value is, or may once have been, a Secret. o may be nil.
 //
 // The key and the value are two witnesses, and either suffices, since damage may have hit the other.
-// kube-apiserver's --etcd-prefix can be any path, so a segment "secrets" counts wherever it stands
+// kube-apiserver's etcd prefix can be any path, so a segment "secrets" counts wherever it stands
 // in the key, unless the value is plainly another kind of object in a namespace of that name.
 func IsSecret(key []byte, o *Object) bool {
 	switch {
@@ -90,18 +93,11 @@ func mentionsSecretKind(value []byte) bool {
 	return slices.ContainsFunc(spellings, func(s string) bool { return bytes.Contains(value, []byte(s)) })
 }
 
-// HideSecretData removes everything from the tree that can hold a Secret's data. Of an object that
-// is not an intact Secret, that is every field.
-func (o *Object) HideSecretData() {
-	if !o.isIntactSecret {
-		o.Tree = scalar(hiddenData)
-		return
-	}
-	o.Tree = mask{isCBOR: o.Encoding == CBOR}.node(nil, o.Tree)
-}
-
 // mask copies parts of an intact Secret without its data.
-type mask struct{ isCBOR bool }
+type mask struct {
+	placeholder string
+	isCBOR      bool
+}
 
 // holdsData reports whether the field at a path is a map of secret values. Annotations are one:
 // kubectl copies the whole Secret into them.
@@ -115,7 +111,7 @@ func (m mask) node(path []string, n *Node) *Node {
 	case n == nil:
 		return nil
 	case len(path) > 0 && holdsData(path[:len(path)-1]):
-		return scalar(hiddenData)
+		return scalar(m.placeholder)
 	case n.Fields == nil:
 		return n
 	}

@@ -19,6 +19,8 @@ import (
 
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
+var hidden = kube.Secrets{Placeholder: "(hidden)"}
+
 // sample holds the parts of a Secret that no output may show.
 type sample struct{ password, token, note string }
 
@@ -120,14 +122,14 @@ func damaged(intact []byte) iter.Seq2[string, []byte] {
 // shown is all that a report may print of a value, alone and against its intact version.
 func shown(t *testing.T, key, value, intact []byte) string {
 	t.Helper()
-	view := kube.Show(key, value, false)
+	view := kube.Show(key, value, hidden)
 	parts := []any{view.Object}
 	if !view.Secret {
 		parts = append(parts, value, string(value))
 	}
 	o := kube.Decode(key, value)
 	if o != nil {
-		changes, _ := kube.ShowChanges(key, kube.Decode(key, intact), o, false)
+		changes, _ := kube.ShowChanges(key, kube.Decode(key, intact), o, hidden)
 		parts = append(parts, o.Kind, o.Namespace, o.Name, changes)
 	}
 	text, err := json.Marshal(parts)
@@ -171,11 +173,11 @@ func TestIntactSecretShowsMetadataAndNames(t *testing.T) {
 				t.Errorf("%s lacks %s: %s", encoding, want, text)
 			}
 		}
-		if view := kube.Show(key, value[:len(value)-1], true); view.Secret {
+		if view := kube.Show(key, value[:len(value)-1], kube.Secrets{Shown: true}); view.Secret {
 			t.Errorf("%s stays hidden although secrets are asked for", encoding)
 		}
 		rotated := sample{s.password, s.token, "other"}.encodings(t)[encoding]
-		changes, _ := kube.ShowChanges(key, kube.Decode(key, value), kube.Decode(key, rotated), false)
+		changes, _ := kube.ShowChanges(key, kube.Decode(key, value), kube.Decode(key, rotated), hidden)
 		if len(changes) != 2 || !slices.Equal(changes[0].Path, []string{"data", "user"}) {
 			t.Errorf("%s: want data.user and an annotation to differ, got %v", encoding, changes)
 		}
@@ -196,7 +198,7 @@ func TestWhatCountsAsASecret(t *testing.T) {
 		{"/a/configmaps/secrets/db", string(envelope("v1", "ConfigMap")), false},
 		{"/a/example.com/widgets/secrets/db", `{"apiVersion":"example.com/v1","kind":"Widget"}`, false},
 	} {
-		if got := kube.Show([]byte(c.key), []byte(c.value), false).Secret; got != c.want {
+		if got := kube.Show([]byte(c.key), []byte(c.value), hidden).Secret; got != c.want {
 			t.Errorf("%s = %q: secret is %v", c.key, c.value, got)
 		}
 	}

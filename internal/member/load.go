@@ -81,7 +81,7 @@ func OpenWAL(ctx context.Context, files *evidence.Files, options wal.Options) (*
 	}
 	log, err := wal.Open(ctx, segments, options)
 	if errors.Is(err, wal.ErrRecordTooLarge) {
-		return nil, &evidence.LimitError{What: "an entry in the WAL of " + files.Name, Limit: options.MaxRecordSize, Flag: "max-entry-size"}
+		return nil, &evidence.LimitError{What: "an entry in the WAL of " + files.Name, Limit: options.MaxRecordSize, Kind: evidence.EntryLimit}
 	}
 	return log, err
 }

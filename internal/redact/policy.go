@@ -21,6 +21,8 @@ type Policy struct {
 	ShowValues bool
 	// ShowSecrets also shows the data of Kubernetes Secrets.
 	ShowSecrets bool
+	// SecretsHint, if set, tells the reader how to have a hidden Secret shown.
+	SecretsHint string
 	Anonymize   bool
 	// Secret, if set, derives aliases, so that they are the same in every run and on every host.
 	// Without it they are numbered in order of appearance.
@@ -90,6 +92,19 @@ func (p *Policy) Key(key []byte) []byte {
 		}
 	}
 	return bytes.Join(segments, []byte("/"))
+}
+
+// Secrets returns how kube is to treat the data of Secrets.
+func (p *Policy) Secrets() kube.Secrets {
+	return kube.Secrets{Shown: p.ShowSecrets, Placeholder: "(" + p.WithSecretsHint("hidden") + ")"}
+}
+
+// WithSecretsHint completes the reason why a Secret is not shown.
+func (p *Policy) WithSecretsHint(reason string) string {
+	if p.SecretsHint == "" {
+		return reason
+	}
+	return reason + "; " + p.SecretsHint
 }
 
 // KeyText is Key as printable text.

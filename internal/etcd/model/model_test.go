@@ -67,7 +67,7 @@ func FuzzPayload(f *testing.F) {
 			}
 		}
 		if object := kube.Decode([]byte("/registry/a"), payload); object != nil && object.Tree != nil {
-			if object.HideSecretData(); len(kube.Changes(object.Tree, object.Tree)) > 0 {
+			if len(kube.Changes(object.Tree, object.Tree)) > 0 {
 				t.Error("an object differs from itself")
 			}
 		}

@@ -249,7 +249,7 @@ func (b *Builder) difference(comparison *crosscheck.KeyComparison, key keyspace.
 
 func (b *Builder) fields(key []byte, first, second *kube.Object) []Field {
 	fields := []Field{}
-	changes, ok := kube.ShowChanges(key, first, second, b.Policy.ShowSecrets)
+	changes, ok := kube.ShowChanges(key, first, second, b.Policy.Secrets())
 	if !ok {
 		return fields
 	}

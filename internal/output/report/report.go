@@ -83,7 +83,7 @@ func (b *Builder) value(key, raw []byte, decode bool) *Value {
 	if !b.Policy.ShowValues {
 		return nil
 	}
-	view := kube.Show(key, raw, b.Policy.ShowSecrets)
+	view := kube.Show(key, raw, b.Policy.Secrets())
 	object := view.Object
 	switch {
 	case decode && object != nil && object.Encoding == kube.Encrypted:
@@ -91,9 +91,9 @@ func (b *Builder) value(key, raw []byte, decode bool) *Value {
 	case decode && object != nil:
 		return &Value{Encoding: object.Encoding, Object: object.Tree}
 	case view.Secret && object == nil:
-		return &Value{Hidden: "a damaged Secret, or a value that is stored like one; see --show-secrets"}
+		return &Value{Hidden: b.Policy.WithSecretsHint("a damaged Secret, or a value that is stored like one")}
 	case view.Secret:
-		return &Value{Hidden: "a Secret; see --show-secrets"}
+		return &Value{Hidden: b.Policy.WithSecretsHint("a Secret")}
 	case utf8.Valid(raw):
 		return &Value{Text: new(string(raw))}
 	}

@@ -51,7 +51,9 @@ func runGet(s *invocation) error {
 	produce := func(emit func(*report.KeyValue) error) (*report.GetSummary, error) {
 		summary, err := b.Get(options, emit)
 		if err == nil && !summary.Certain {
-			s.note(summary.Notes[0])
+			for _, doubt := range summary.Notes {
+				s.note(doubt)
+			}
 			s.exitCode = exitInconclusive
 		}
 		return summary, err

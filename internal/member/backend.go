@@ -32,7 +32,7 @@ func loadBackend(ctx context.Context, file *evidence.File, table *keyspace.KeyTa
 	// A copy that stopped at an unlucky byte has the size of a saved snapshot.
 	b.Saved = snap.HasTrailer(file.Size) && !slices.ContainsFunc(b.State.Damage, func(d bolt.Damage) bool { return d.Kind == bolt.Truncated })
 	err = parallel.Both(ctx, func(ctx context.Context) error {
-		if b.Saved && only == nil {
+		if b.Saved {
 			sound, _ := snap.VerifyTrailer(ctx, file, file.Size)
 			b.BadChecksum = !sound
 		}
@@ -71,6 +71,7 @@ func (b *Backend) readHistory(ctx context.Context, table *keyspace.KeyTable, tur
 	var builder *keyspace.Builder
 	var unbroken *keyspace.History
 	bounds := keyspace.Bounds{Compacted: max(b.State.ScheduledCompaction, b.State.FinishedCompaction)}
+	stream := keyspace.NewStreamCheck(bounds.Compacted)
 	// begin runs once it is clear how much of the history an earlier member supplies.
 	begin := func() error {
 		donor, err := turn.common.donor(ctx)
@@ -93,6 +94,9 @@ func (b *Backend) readHistory(ctx context.Context, table *keyspace.KeyTable, tur
 				return err
 			}
 		}
+		if only != nil {
+			stream.Add(stored)
+		}
 		if bounds.Head = stored.Revision; len(stored.Key) > 0 && (only == nil || only.Contains(stored.Key)) {
 			b.fill(builder.Add(stored.Key), stored)
 		}
@@ -110,6 +114,8 @@ func (b *Backend) readHistory(ctx context.Context, table *keyspace.KeyTable, tur
 	}
 	if b.History = builder.Finish(bounds); only == nil {
 		b.Break = b.History.FirstBreak(unbroken)
+	} else if b.StreamBreaks, err = stream.Finish(ctx, b.Store, b.History.Bounds); err != nil {
+		return err
 	}
 	if len(bounds.Lost) == 0 {
 		return nil

@@ -62,6 +62,8 @@ type Backend struct {
 	Damage   []bolt.Damage
 	// Break is the first revision that does not follow from those before it, or 0.
 	Break int64
+	// StreamBreaks is the first and the last such revision. It is set in place of Break under Options.Only.
+	StreamBreaks keyspace.Range `json:"-"`
 	// SalvagedCount is how many records of unreadable revisions lie in unreachable pages.
 	SalvagedCount int
 	// AuthRules fingerprints users, roles and permissions. A digest holds it keyed, in their place.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
@@ -27,7 +28,7 @@ type GetSummary struct {
 	Member   string `json:"member"`
 	Revision *int64 `json:"revision"`
 	Total    int    `json:"total"`
-	// Certain is false if unreadable revisions could change the answer.
+	// Certain is false if damage could change the answer. Notes then says which.
 	Certain bool     `json:"certain"`
 	Notes   []string `json:"notes"`
 }
@@ -48,14 +49,16 @@ func (b *Builder) Get(options GetOptions, emit func(*KeyValue) error) (*GetSumma
 		return nil, err
 	}
 	keys := m.DB.History
-	summary := &GetSummary{Member: m.Name, Certain: !keys.LostIn(1, at), Notes: []string{}}
+	summary := &GetSummary{Member: m.Name, Notes: []string{}}
+	// Damage before this revision cannot change the answer, because the one key was written later.
+	since := int64(1)
 	if at <= keys.Head {
 		summary.Revision = &at
 	}
 	for _, key := range b.Table.InSpan(options.Keys) {
 		record, salvaged := newest(m.DB, key, at)
-		if len(options.Keys.End) == 0 {
-			summary.Certain = keys.IsCertain(key, at)
+		if last := keys.Last(key, at); last != nil && len(options.Keys.End) == 0 {
+			since = last.Revision
 		}
 		if record == nil || record.Tombstone {
 			continue
@@ -71,10 +74,36 @@ func (b *Builder) Get(options GetOptions, emit func(*KeyValue) error) (*GetSumma
 			return nil, err
 		}
 	}
-	if !summary.Certain {
-		summary.Notes = append(summary.Notes, "The answer may be incomplete or out of date. Unreadable: "+diagnose.LostRevisions(keys)+".")
-	}
+	summary.Notes = append(summary.Notes, doubtsOfGet(m.DB, since, at, options.Revision == 0)...)
+	summary.Certain = len(summary.Notes) == 0
 	return summary, nil
+}
+
+// doubtsOfGet words each damage that could change an answer which rests on the revisions since to at.
+func doubtsOfGet(db *member.Backend, since, at int64, wantsHead bool) (doubts []string) {
+	const incomplete, wrong = "The answer may be incomplete or out of date. ", "The answer may be wrong. "
+	if db.History.LostIn(since, at) {
+		doubts = append(doubts, incomplete+"Unreadable: "+diagnose.LostRevisions(db.History)+".")
+	}
+	// A break in any key counts, since a changed name moves a record from one key to another. So does
+	// a break after at, since a changed record may show only when the next one fails to follow it.
+	if breaks := db.StreamBreaks; breaks.Last >= since {
+		revision := breaks.First
+		if revision < since {
+			revision = breaks.Last
+		}
+		doubts = append(doubts, wrong+fmt.Sprintf(
+			"The db is corrupt: revision %d is absent or does not follow from the ones before it.", revision))
+	}
+	if db.BadChecksum {
+		doubts = append(doubts, wrong+"The saved snapshot fails its checksum, so some of its bytes changed.")
+	}
+	for _, damage := range db.Damage {
+		if damage.Kind == bolt.OneMeta && wantsHead {
+			doubts = append(doubts, incomplete+"In the db, "+damage.Reason+".")
+		}
+	}
+	return doubts
 }
 
 func revisionToRead(m *member.Member, asked int64) (int64, error) {

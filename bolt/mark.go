@@ -17,6 +17,9 @@ type Mark struct {
 }
 
 // Marks lets [DB.RecordsBeyond] share work between dbs. Either function may be nil.
+//
+// Marks is low-level: it is a speed-up for reading several members of one cluster. Where marks fall
+// may change between releases. To read a history, use [DB.Records].
 type Marks struct {
 	// Known is asked about each mark in turn until it refuses one. It may accept only marks that
 	// another db has Passed. No record is visited before the last question.

@@ -22,6 +22,8 @@ func (db *DB) Records(ctx context.Context, visit func(*Record) error) (Scan, err
 
 // RecordsBeyond is Records for a caller who may have the start of this history from another db.
 // Rows that marks.Known vouches for are not decoded or visited, which is several times quicker.
+//
+// RecordsBeyond is low-level: see [Marks]. To read a history, use [DB.Records].
 func (db *DB) RecordsBeyond(ctx context.Context, marks Marks, visit func(*Record) error) (Scan, error) {
 	bucket, ok := db.bucket("key")
 	if !ok {
@@ -43,6 +45,9 @@ func (db *DB) RecordsBeyond(ctx context.Context, marks Marks, visit func(*Record
 }
 
 // Locate returns the ValueOffset of a revision's first record, or 0 if it has none.
+//
+// Locate is low-level: it finds a row that [DB.RecordsBeyond] passed over. It also returns 0 for a
+// deletion, for an empty value, and if the row is unreadable or ctx has ended.
 func (db *DB) Locate(ctx context.Context, revision int64) (offset int64) {
 	bucket, _ := db.bucket("key")
 	s := &scanner{db: db, ctx: ctx, bucket: bucket, visit: func(record *Record) error {

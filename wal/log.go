@@ -81,6 +81,8 @@ type Log struct {
 	Committed uint64
 	Snapshots []Snapshot
 	Damage    []Damage
+
+	owned []io.Closer // the files that OpenFS opened
 }
 
 // Find returns the entry of the effective log with the given index, or nil.

@@ -17,6 +17,9 @@ const fingerprintSize = len(Entry{}.Fingerprint)
 
 // Stretch is the consecutive entries First to Last, of one term and in one segment. It holds an
 // entry in 9 bytes, plus a fingerprint that is stored once however many logs have it.
+//
+// Stretch is low-level: it lets whole logs be compared quickly. Where one is cut from the next may
+// change between releases. To read entries, use [Log.Find] and [Log.Between].
 type Stretch struct {
 	First, Last, Term uint64
 	Segment           uint16 // position in Log.Segments
@@ -120,6 +123,8 @@ func (p *packer) dropFrom(index uint64) []Entry {
 }
 
 // Pack is the inverse of [Log.Between]: it takes entries in index order.
+//
+// Pack is low-level: it rebuilds Log.Stretches from entries that were stored elsewhere.
 func Pack(entries iter.Seq[Entry]) []Stretch {
 	var p packer
 	for e := range entries {

@@ -120,11 +120,3 @@ func (o *Object) WrittenAt() time.Time {
 	}
 	return latest
 }
-
-// IsLease reports whether the object is a coordination.k8s.io Lease, whatever its key. o may be nil.
-func (o *Object) IsLease() bool {
-	return o != nil && o.Kind == "Lease" && strings.HasPrefix(o.Tree.at("apiVersion").text(), "coordination.k8s.io/")
-}
-
-// LeaseHolder returns who holds a Lease object, or "".
-func (o *Object) LeaseHolder() string { return o.Tree.at("spec", "holderIdentity").text() }

@@ -204,15 +204,17 @@ func TestWhatCountsAsASecret(t *testing.T) {
 	}
 }
 
-func TestLeaseUnderAnyPrefix(t *testing.T) {
-	key := []byte("/tenant-a/leases/kube-system/scheduler")
-	lease := kube.Decode(key, envelope("coordination.k8s.io/v1", "Lease", message(2, message(1, "node-1"))))
-	if !lease.IsLease() || lease.LeaseHolder() != "node-1" {
-		t.Errorf("not a Lease held by node-1: %+v", lease)
-	}
-	for _, value := range []string{`{"apiVersion":"example.com/v1","kind":"Lease"}`, "plain", "k8s:enc:kms:v2:"} {
-		if kube.Decode(key, []byte(value)).IsLease() {
-			t.Errorf("%s counts as a Lease", value)
+func TestStoredSecretsAreIntact(t *testing.T) {
+	intact := 0
+	for _, record := range storedByKubernetes(t) {
+		view := kube.Show(record.Key, record.Value, hidden)
+		if view.Object == nil {
+			t.Errorf("%s at revision %d cannot be shown", record.Key, record.Revision)
+		} else if view.Secret {
+			intact++
 		}
+	}
+	if intact == 0 {
+		t.Error("found no Secret")
 	}
 }

@@ -92,7 +92,8 @@ func TestAnyPageSize(t *testing.T) {
 		}
 		requireSameAsBbolt(t, path)
 		content := fixtures.Used(t, path)
-		if clear(content[:size]); open(t, content).PageSize() != int64(size) {
+		clear(content[:size])
+		if open(t, content).PageSize() != int64(size) {
 			t.Errorf("without its first meta page, the page size %d was not found", size)
 		}
 	}
@@ -113,7 +114,8 @@ func FuzzPages(f *testing.F) {
 			last = record.Revision
 			return nil
 		})
-		if salvageErr := db.Salvage(t.Context(), func(*bolt.Record) error { return nil }); err != nil || stateErr != nil || salvageErr != nil {
+		salvageErr := db.Salvage(t.Context(), func(*bolt.Record) error { return nil })
+		if err != nil || stateErr != nil || salvageErr != nil {
 			t.Errorf("bad bytes gave an error: %v %v %v", err, stateErr, salvageErr)
 		}
 	})
@@ -140,7 +142,8 @@ func TestAnInlineBucketOutOfOrderIsDamage(t *testing.T) {
 	}
 	content := fixtures.Used(t, path)
 	_, known, _ := beyond(t, content, nil)
-	if _, _, scan := beyond(t, bytes.Replace(content, row(18), row(2), 1), known); len(known) != 1 || len(scan.Damage) != 1 {
+	_, _, scan := beyond(t, bytes.Replace(content, row(18), row(2), 1), known)
+	if len(known) != 1 || len(scan.Damage) != 1 {
 		t.Errorf("got the marks %v and the damage %v", known, scan.Damage)
 	}
 }

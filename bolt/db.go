@@ -1,9 +1,3 @@
-// Package bolt reads an etcd backend (the file member/snap/db, or a saved snapshot) as written
-// by etcd 3.1 to 3.7.
-//
-// It takes no lock, maps nothing and cannot write. Bad bytes are never an error or a panic:
-// they are reported as [Damage], and reading goes on with what is left. An error means that the
-// context ended or that the caller's visitor returned one.
 package bolt
 
 import (
@@ -93,7 +87,8 @@ func (db *DB) IsForeign() bool {
 		}
 	}
 	_, hasKeys := db.bucket("key")
-	return !db.rootLost && (known < 2 || known == 2 && !hasKeys)
+	looksLikeEtcd := known > 2 || known == 2 && hasKeys
+	return !db.rootLost && !looksLikeEtcd
 }
 
 func (db *DB) checkMetas() bool {
@@ -111,7 +106,8 @@ func (db *DB) checkMetas() bool {
 		if !meta.Valid {
 			db.damage = append(db.damage, Damage{
 				Kind: OneMeta, Page: uint64(id), Offset: int64(id) * file.PageSize,
-				Reason: fmt.Sprintf("meta page %d is unusable, so the other was read, which may be one commit older", id),
+				Reason: fmt.Sprintf(
+					"meta page %d is unusable, so the other was read, which may be one commit older", id),
 			})
 		}
 	}
@@ -138,7 +134,8 @@ func (db *DB) bucket(name string) (page.Item, bool) {
 
 func (db *DB) pageDamage(fault page.Fault, bucket string) Damage {
 	return Damage{
-		Kind: BadPage, Cause: PageCause(fault.Cause), Page: fault.Page, Offset: int64(min(fault.Page, db.file.Pages())) * db.file.PageSize,
+		Kind: BadPage, Cause: PageCause(fault.Cause),
+		Page: fault.Page, Offset: int64(min(fault.Page, db.file.Pages())) * db.file.PageSize,
 		Bucket: bucket, Reason: fmt.Sprintf("page %d %s", fault.Page, fault.Reason),
 	}
 }

@@ -35,7 +35,7 @@ const firstMark, markStep = 16, 4096
 type marker struct {
 	rows, due int
 	content   xxh3.Hasher
-	// sizes stands for where in the content each key and value ends.
+	// sizes hashes the length of each key and value, which content alone does not fix.
 	sizes uint64
 }
 

@@ -33,7 +33,8 @@ func TestMarksIgnorePageLayout(t *testing.T) {
 	all, want, _ := beyond(t, second, nil)
 	_, known, _ := beyond(t, first, nil)
 	rest, got, _ := beyond(t, second, known)
-	if len(want) < 4 || !slices.Equal(known, want) || !slices.Equal(got, want) || !slices.Equal(rest, all[want[len(want)-1].Rows:]) {
+	sameMarks := len(want) >= 4 && slices.Equal(known, want) && slices.Equal(got, want)
+	if !sameMarks || !slices.Equal(rest, all[want[len(want)-1].Rows:]) {
 		t.Errorf("%d of %d records follow the marks %v, want %v", len(rest), len(all), got, want)
 	}
 }
@@ -55,9 +56,11 @@ func TestMarksHideNoDamage(t *testing.T) {
 		want, _, wantScan := beyond(t, broken, nil)
 		rest, _, scan := beyond(t, broken, known)
 		skimmed := len(want) - len(rest)
-		if skimmed < 0 || !slices.Equal(rest, want[skimmed:]) || !slices.EqualFunc(want[:skimmed], sound[:skimmed], withoutOffset) ||
-			!slices.Equal(scan.Damage, wantScan.Damage) || scan.Bytes != wantScan.Bytes {
-			t.Fatalf("a flipped bit at %d: %d of %d records and %v, want %v", at, len(rest), len(want), scan.Damage, wantScan.Damage)
+		sameRecords := skimmed >= 0 && slices.Equal(rest, want[skimmed:]) &&
+			slices.EqualFunc(want[:skimmed], sound[:skimmed], withoutOffset)
+		if !sameRecords || !slices.Equal(scan.Damage, wantScan.Damage) || scan.Bytes != wantScan.Bytes {
+			t.Fatalf("a flipped bit at %d: %d of %d records and %v, want %v",
+				at, len(rest), len(want), scan.Damage, wantScan.Damage)
 		}
 		if skimmed < known[len(known)-1].Rows {
 			noticed++

@@ -53,7 +53,9 @@ func (r *Record) decode(leaf *page.Node, i int) error {
 	key, stored := leaf.Key(i), leaf.Value(i)
 	var ok bool
 	r.Revision, r.Sub, ok = parseRevision(key)
-	if r.Tombstone = len(key) > revisionSize; !ok || leaf.IsBucket(i) || r.Tombstone && key[revisionSize] != 't' {
+	r.Tombstone = len(key) > revisionSize
+	badSuffix := r.Tombstone && key[revisionSize] != 't'
+	if !ok || badSuffix || leaf.IsBucket(i) {
 		return errRevision
 	}
 	name, at := wire.Bytes(stored, 0, 1)
@@ -79,13 +81,16 @@ func parseRevision(key []byte) (main, sub int64, ok bool) {
 		return 0, 0, false
 	}
 	main, sub = int64(binary.BigEndian.Uint64(key)), int64(binary.BigEndian.Uint64(key[9:]))
-	return main, sub, main >= 0 && main < Unbounded/2 && sub >= 0 && sub < 1<<31
+	// No store gets near these bounds, so only damage passes them.
+	plausibleMain, plausibleSub := main >= 0 && main < Unbounded/2, sub >= 0 && sub < 1<<31
+	return main, sub, plausibleMain && plausibleSub
 }
 
 func recordDamage(item page.Item, previous int64, cause error) Damage {
 	damage := Damage{
 		Kind: BadRecord, Page: item.Page, Offset: item.Offset, Bucket: "key",
-		Reason: fmt.Sprintf("a record on page %d %v", item.Page, cause), FirstLost: max(previous, 1), LastLost: Unbounded,
+		Reason:    fmt.Sprintf("a record on page %d %v", item.Page, cause),
+		FirstLost: max(previous, 1), LastLost: Unbounded,
 	}
 	if errors.Is(cause, errContent) {
 		damage.FirstLost, _, _ = parseRevision(item.Key)

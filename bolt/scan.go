@@ -27,9 +27,14 @@ func (db *DB) Records(ctx context.Context, visit func(*Record) error) (Scan, err
 func (db *DB) RecordsBeyond(ctx context.Context, marks Marks, visit func(*Record) error) (Scan, error) {
 	bucket, ok := db.bucket("key")
 	if !ok {
-		return Scan{Damage: []Damage{{Kind: BadPage, Bucket: "key", Reason: "the key bucket cannot be found", FirstLost: 1, LastLost: Unbounded}}}, nil
+		return Scan{Damage: []Damage{{
+			Kind: BadPage, Bucket: "key", Reason: "the key bucket cannot be found", FirstLost: 1, LastLost: Unbounded,
+		}}}, nil
 	}
-	s := &scanner{db: db, ctx: ctx, bucket: bucket, marks: marks, visit: visit, marker: marker{due: firstMark}, skimming: marks.Known != nil}
+	s := &scanner{
+		db: db, ctx: ctx, bucket: bucket, marks: marks, visit: visit,
+		marker: marker{due: firstMark}, skimming: marks.Known != nil,
+	}
 	walker := db.file.NewWalker()
 	walker.VisitLeaf = s.leaf
 	walker.OnFault = func(fault page.Fault) {
@@ -72,7 +77,8 @@ type scanner struct {
 
 	record Record
 	marker marker
-	// While skimming, rows are only marked. knownRows of them, up to knownKey, need nothing more.
+	// While skimming, rows are hashed into marks and not decoded. Marks.Known has vouched for the
+	// first knownRows of them, the last of which has the key knownKey.
 	skimming  bool
 	knownRows int
 	knownKey  []byte
@@ -84,7 +90,8 @@ func (s *scanner) leaf(leaf *page.Node) error {
 	}
 	for from, to := 0, 0; from < leaf.Len() && s.err == nil; from = to {
 		marking := s.skimming || s.marks.Passed != nil && len(s.Damage) == 0
-		if to = leaf.Len(); marking {
+		to = leaf.Len()
+		if marking {
 			to = min(to, from+s.marker.due-s.marker.rows)
 			s.marker.add(leaf, from, to)
 		}
@@ -98,6 +105,7 @@ func (s *scanner) leaf(leaf *page.Node) error {
 	return s.err
 }
 
+// reach offers a completed mark to the caller's Marks.
 func (s *scanner) reach(mark Mark, lastKey []byte) {
 	if s.skimming && s.marks.Known(mark) {
 		s.knownRows, s.knownKey = mark.Rows, append(s.knownKey[:0], lastKey...)
@@ -109,7 +117,7 @@ func (s *scanner) reach(mark Mark, lastKey []byte) {
 	}
 }
 
-// stopSkimming goes back for the rows after the last known mark.
+// stopSkimming decodes the rows that were skimmed after the last mark that Marks.Known accepted.
 func (s *scanner) stopSkimming() {
 	if s.skimming {
 		s.skimming = false

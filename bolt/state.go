@@ -85,7 +85,10 @@ var rowReaders = []struct {
 
 // State reads every bucket but the key history.
 func (db *DB) State(ctx context.Context) (*State, error) {
-	s := &State{Damage: slices.Clone(db.damage), Auth: Auth{Users: map[string][]string{}, Roles: map[string][]Permission{}}}
+	s := &State{
+		Damage: slices.Clone(db.damage),
+		Auth:   Auth{Users: map[string][]string{}, Roles: map[string][]Permission{}},
+	}
 	walker := db.file.NewWalker()
 	for _, rows := range rowReaders {
 		bucket, ok := db.bucket(rows.bucket)
@@ -218,7 +221,9 @@ func (s *State) readRole(name, value []byte) bool {
 	for fields.Next() {
 		if fields.Field == 2 {
 			row := bytes.Clone(fields.Data())
-			permissions = append(permissions, Permission{Type: int(wire.FindInt(row, 1)), Key: wire.Find(row, 2), RangeEnd: wire.Find(row, 3)})
+			permissions = append(permissions, Permission{
+				Type: int(wire.FindInt(row, 1)), Key: wire.Find(row, 2), RangeEnd: wire.Find(row, 3),
+			})
 		}
 	}
 	s.Auth.Roles[string(name)] = permissions

@@ -31,7 +31,8 @@ func ExampleVerifyTrailer() {
 func FuzzSnap(f *testing.F) {
 	paths, _ := filepath.Glob(fixtures.Unpack(f, "learner-after-snapshot") + "/m4/member/snap/*.snap")
 	content := fixtures.Used(f, paths[0])
-	if real, err := snap.Read(bytes.NewReader(content), int64(len(content))); err != nil || len(real.Voters) != 3 || len(real.Learners) != 1 || len(real.Members) != 4 {
+	real, err := snap.Read(bytes.NewReader(content), int64(len(content)))
+	if err != nil || [3]int{len(real.Voters), len(real.Learners), len(real.Members)} != [3]int{3, 1, 4} {
 		f.Fatalf("%+v: %v", real, err)
 	}
 	f.Add(wire.Find(content, 2))
@@ -39,7 +40,8 @@ func FuzzSnap(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		sum := protowire.AppendVarint([]byte{0x08}, uint64(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))))
 		for _, file := range [][]byte{data, protowire.AppendBytes(append(sum, 0x12), data)} {
-			if _, err := snap.Read(bytes.NewReader(file), int64(len(file))); err != nil && !errors.Is(err, snap.ErrCorrupt) {
+			_, err := snap.Read(bytes.NewReader(file), int64(len(file)))
+			if err != nil && !errors.Is(err, snap.ErrCorrupt) {
 				t.Error(err)
 			}
 		}

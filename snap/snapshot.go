@@ -1,7 +1,3 @@
-// Package snap reads the two things that etcd calls a snapshot: the .snap files in which raft
-// keeps membership, and the checksum that `etcdctl snapshot save` appends to a backend.
-//
-// It cannot write, and unlike etcd's loader it never renames a bad file.
 package snap
 
 import (

@@ -21,20 +21,21 @@ type builder struct {
 	next     uint64 // the index that continues the log; 0 before the first entry
 	// earlierCommit is the value of Committed before its last change.
 	earlierCommit uint64
-	// placed counts the Damage that already knows the entry after it.
+	// placed counts the leading items of Damage whose Before is set. The rest wait for the next entry.
 	placed int
 	// torn is the first frame of the last segment that looks like an unfinished write.
 	torn *tornWrite
 }
 
 type tornWrite struct {
-	damage int
+	damage int // position in Log.Damage
 	offset int64
-	commit uint64
+	commit uint64 // of the last hard state before it
 }
 
 var typeNames = map[int64]string{
-	etcdwal.CrcType: "crc", etcdwal.MetadataType: "metadata", etcdwal.EntryType: "entry", etcdwal.StateType: "hard-state", etcdwal.SnapshotType: "snapshot",
+	etcdwal.CrcType: "crc", etcdwal.MetadataType: "metadata", etcdwal.EntryType: "entry",
+	etcdwal.StateType: "hard-state", etcdwal.SnapshotType: "snapshot",
 }
 
 func (b *builder) take(r *record, offset, size int64) error {
@@ -67,7 +68,10 @@ func (b *builder) take(r *record, offset, size int64) error {
 		// The checksum does not cover a record's type.
 		b.addDamage(Corrupt, offset, "a record's content does not fit its type")
 	} else if b.onRecord != nil {
-		return b.onRecord(Record{Segment: b.segment, Offset: offset, Size: size, Type: typeNames[r.kind], CRC: r.crc, Index: index, Term: term, Commit: commit})
+		return b.onRecord(Record{
+			Segment: b.segment, Offset: offset, Size: size, Type: typeNames[r.kind], CRC: r.crc,
+			Index: index, Term: term, Commit: commit,
+		})
 	}
 	return nil
 }
@@ -136,7 +140,7 @@ func (b *builder) takeSnapshot(stored *walpb.Snapshot) {
 	case held != nil && held.Term == snapshot.Term:
 		b.Committed = max(b.Committed, snapshot.Index)
 	case b.next == 0:
-		// In the oldest surviving segment it may be a local snapshot of purged entries.
+		// No entry came before it, so it may be the member's own snapshot of entries since purged.
 	case held != nil || snapshot.Index >= b.next:
 		// Entries before a leader's snapshot may never have been committed. Old releases write
 		// the snapshot's commit index first, so that one proves nothing about them.
@@ -150,11 +154,14 @@ func (b *builder) takeSnapshot(stored *walpb.Snapshot) {
 }
 
 func (b *builder) addDamage(kind DamageKind, offset int64, reason string) {
-	b.Damage = append(b.Damage, Damage{Kind: kind, Segment: b.segment, Offset: offset, Reason: reason, After: max(b.next, 1) - 1})
+	b.Damage = append(b.Damage, Damage{
+		Kind: kind, Segment: b.segment, Offset: offset, Reason: reason, After: max(b.next, 1) - 1,
+	})
 }
 
 func (b *builder) noteBadFrame(bad *badFrame, offset int64) {
-	if bad.torn && b.torn == nil && offset > 0 && b.segment == len(b.Segments)-1 {
+	mayBeTail := offset > 0 && b.segment == len(b.Segments)-1
+	if bad.torn && mayBeTail && b.torn == nil {
 		b.torn = &tornWrite{damage: len(b.Damage), offset: offset, commit: b.HardState.Commit}
 	}
 	b.addDamage(Corrupt, offset, bad.reason)

@@ -43,7 +43,7 @@ func (l *Log) EtcdError(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// etcd repairs only the last segment.
+// damagedBeforeLastSegment reports damage that etcd cannot repair, since it repairs only the last segment.
 func (l *Log) damagedBeforeLastSegment() bool {
 	return len(l.Damage) > 0 && l.Damage[0].Segment < len(l.Segments)-1
 }

@@ -25,6 +25,9 @@ const (
 	sectorSize = 512
 	// Type, CRC and data length never take more than this.
 	recordHeadSize = 24
+
+	// The protobuf tags of a record's three fields.
+	typeTag, crcTag, dataTag = 0x08, 0x10, 0x1a
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -50,11 +53,11 @@ func parseWord(frame []byte) (recordSize, frameSize int64, ok bool) {
 // headFits reports whether the first bytes of a record agree with the length in its word. It
 // lets a damaged length be rejected before that many bytes are read.
 func headFits(head []byte, recordSize int64) bool {
-	if len(head) < 2 || head[0] != 0x08 || !isRecordType(int64(head[1])) {
+	if len(head) < 2 || head[0] != typeTag || !isRecordType(int64(head[1])) {
 		return false
 	}
 	used := 2
-	for _, tag := range []byte{0x10, 0x1a} {
+	for _, tag := range []byte{crcTag, dataTag} {
 		if int64(used) == recordSize || used >= len(head) || head[used] != tag {
 			continue
 		}
@@ -62,7 +65,8 @@ func headFits(head []byte, recordSize int64) bool {
 		if n <= 0 {
 			return false
 		}
-		if used += 1 + n; tag == 0x1a {
+		used += 1 + n
+		if tag == dataTag {
 			return value == uint64(recordSize-int64(used))
 		}
 	}
@@ -83,7 +87,8 @@ func (r *record) parse(data []byte) int64 {
 	kind, at := wire.Number(body, 0, 1)
 	crc, at := wire.Number(body, at, 2)
 	length, at := wire.Length(body, at, 3)
-	if r.kind, r.crc, r.data = int64(kind), uint32(crc), body[at:]; length != uint64(len(r.data)) || !isRecordType(r.kind) {
+	r.kind, r.crc, r.data = int64(kind), uint32(crc), body[at:]
+	if length != uint64(len(r.data)) || !isRecordType(r.kind) {
 		return 0
 	}
 	return size

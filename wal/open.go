@@ -129,7 +129,8 @@ func inOrder(segments []Segment) []Segment {
 	renamed := slices.ContainsFunc(segments, func(s Segment) bool { _, ok := sequenceOf(s); return !ok })
 	position := map[string]uint64{}
 	for _, segment := range segments {
-		if position[segment.Name], _ = sequenceOf(segment); renamed {
+		position[segment.Name], _ = sequenceOf(segment)
+		if renamed {
 			position[segment.Name] = firstIndex(segment)
 		}
 	}

@@ -21,8 +21,8 @@ type segmentScan struct {
 	window    *readahead.Reader
 	maxRecord int64
 	offset    int64
-	crc       uint32
-	seeded    bool
+	crc       uint32 // the running CRC before offset
+	seeded    bool   // whether crc is known
 }
 
 // badFrame says why the bytes at an offset are not the next record.
@@ -46,9 +46,11 @@ func (s *segmentScan) read(offset int64) (record, int64, *badFrame, error) {
 		cut := ok && (len(head) < wordSize+recordHeadSize || headFits(head[wordSize:], recordSize))
 		return record{}, 0, &badFrame{reason: "a record runs past the end of the file", torn: cut}, nil
 	case !ok || !headFits(head[wordSize:], recordSize):
-		return record{}, 0, &badFrame{reason: "a record cannot be decoded", torn: ok && s.isTorn(offset, frameSize)}, nil
+		torn := ok && s.isTorn(offset, frameSize)
+		return record{}, 0, &badFrame{reason: "a record cannot be decoded", torn: torn}, nil
 	case frameSize > s.maxRecord:
-		return record{}, 0, nil, fmt.Errorf("%w: %d bytes at offset %d of %s", ErrRecordTooLarge, recordSize, offset, s.Name)
+		err := fmt.Errorf("%w: %d bytes at offset %d of %s", ErrRecordTooLarge, recordSize, offset, s.Name)
+		return record{}, 0, nil, err
 	}
 	frame, err := s.window.Slice(offset, frameSize)
 	if err != nil {
@@ -68,6 +70,7 @@ func readFailure(err error) *badFrame {
 	return &badFrame{reason: "the file cannot be read (I/O error)"}
 }
 
+// isTorn applies hasZeroSector to a frame, a piece at a time since its length may be damaged.
 func (s *segmentScan) isTorn(offset, frameSize int64) bool {
 	const step = 2048 * sectorSize
 	for at, end := offset+wordSize, offset+frameSize; at < end; {
@@ -86,12 +89,14 @@ func (s *segmentScan) next() (record, int64, *badFrame, error) {
 	if bad != nil || err != nil {
 		return parsed, size, bad, err
 	}
-	if s.offset == 0 && parsed.kind == etcdwal.CrcType && len(parsed.data) == 0 || s.seeded && parsed.follows(s.crc) {
+	startsChain := s.offset == 0 && parsed.kind == etcdwal.CrcType && len(parsed.data) == 0
+	if startsChain || s.seeded && parsed.follows(s.crc) {
 		return parsed, size, nil, nil
 	}
 	// Either the data or the stored CRC changed, so the chain goes on from one of the two.
 	seeds := []uint32{parsed.crc, crc32.Update(s.crc, castagnoli, parsed.data)}
-	return record{}, size, &badFrame{reason: "a record fails its checksum", torn: s.isTorn(s.offset, size), seeds: seeds}, nil
+	bad = &badFrame{reason: "a record fails its checksum", torn: s.isTorn(s.offset, size), seeds: seeds}
+	return record{}, size, bad, nil
 }
 
 // resume moves to the first record after the current offset whose checksum follows from the
@@ -111,7 +116,7 @@ func (s *segmentScan) resume(ctx context.Context, bad *badFrame, badSize int64) 
 		}
 		if head, err := s.window.Slice(at, wordSize+2); err != nil {
 			at += sectorSize - at%sectorSize - wordSize
-		} else if size, _, ok := parseWord(head); ok && size < s.Size-at && head[wordSize] == 0x08 {
+		} else if size, _, ok := parseWord(head); ok && size < s.Size-at && head[wordSize] == typeTag {
 			if seed, size, bad, err := s.read(at); bad == nil && err == nil && s.resumeAt(at+size, seed.crc) {
 				return true, nil
 			}
@@ -121,7 +126,9 @@ func (s *segmentScan) resume(ctx context.Context, bad *badFrame, badSize int64) 
 
 func (s *segmentScan) resumeAt(offset int64, seed uint32) bool {
 	parsed, _, bad, err := s.read(offset)
-	if bad != nil || err != nil || len(parsed.data) == 0 || !parsed.follows(seed) {
+	// A record without data has the CRC of the one before it, which verifies nothing.
+	verifiable := bad == nil && err == nil && len(parsed.data) > 0
+	if !verifiable || !parsed.follows(seed) {
 		return false
 	}
 	s.offset, s.crc, s.seeded = offset, seed, true
@@ -139,7 +146,8 @@ func (s *segmentScan) skipZeros(offset int64) int64 {
 		if zeros := readahead.ZeroPrefix(chunk); zeros < len(chunk) {
 			return offset + int64(zeros&^7)
 		}
-		if offset += int64(len(chunk)); sparse != nil && step > sectorSize {
+		offset += int64(len(chunk))
+		if sparse != nil && step > sectorSize {
 			offset = max(offset, sparse.NextData(offset)&^7)
 		}
 	}

@@ -49,7 +49,8 @@ func (s *Stretch) Entry(index uint64) Entry {
 
 // Same reports whether both have the same bounds, term and payloads. It takes constant time.
 func (s *Stretch) Same(other *Stretch) bool {
-	return s.First == other.First && s.Last == other.Last && s.Term == other.Term && s.fingerprints == other.fingerprints
+	sameBounds := s.First == other.First && s.Last == other.Last
+	return sameBounds && s.Term == other.Term && s.fingerprints == other.fingerprints
 }
 
 // kindSetOf is a bit for each kind, or all bits for none. Unknown numbers share bits, harmlessly.
@@ -74,8 +75,9 @@ type packer struct {
 // add takes an Entry in pieces, because copying whole ones is a good part of the cost of Open.
 func (p *packer) add(index, term uint64, segment uint16, offset int64, size uint32, kind Kind, sum xxh3.Uint128) {
 	open := &p.open
-	if index%stretchLength == 0 || index != open.Last+1 || term != open.Term || segment != open.Segment ||
-		uint64(offset-open.offset) > math.MaxUint32 || len(open.kinds) == 0 {
+	continues := index == open.Last+1 && term == open.Term && segment == open.Segment
+	isFull := index%stretchLength == 0 || uint64(offset-open.offset) > math.MaxUint32
+	if !continues || isFull || len(open.kinds) == 0 {
 		p.flush()
 		open.First, open.Term, open.Segment, open.offset = index, term, segment, offset
 	}
@@ -90,7 +92,8 @@ func (p *packer) add(index, term uint64, segment uint16, offset int64, size uint
 // flush closes the open stretch and returns all.
 func (p *packer) flush() []Stretch {
 	if closed := p.open; len(closed.kinds) > 0 {
-		closed.kindSet, closed.kinds, closed.frames = kindSetOf(closed.kinds), slices.Clone(closed.kinds), slices.Clone(closed.frames)
+		closed.kindSet = kindSetOf(closed.kinds)
+		closed.kinds, closed.frames = slices.Clone(closed.kinds), slices.Clone(closed.frames)
 		closed.fingerprints = unique.Make(string(p.fingerprints[:len(closed.kinds)*fingerprintSize]))
 		p.done = append(p.done, closed)
 		p.open.kinds, p.open.frames = p.open.kinds[:0], p.open.frames[:0]
@@ -128,7 +131,10 @@ func (p *packer) dropFrom(index uint64) []Entry {
 func Pack(entries iter.Seq[Entry]) []Stretch {
 	var p packer
 	for e := range entries {
-		p.add(e.Index, e.Term, e.Segment, e.Offset, e.Size, e.Kind, xxh3.Uint128{Hi: binary.BigEndian.Uint64(e.Fingerprint[:]), Lo: binary.BigEndian.Uint64(e.Fingerprint[8:])})
+		sum := xxh3.Uint128{
+			Hi: binary.BigEndian.Uint64(e.Fingerprint[:]), Lo: binary.BigEndian.Uint64(e.Fingerprint[8:]),
+		}
+		p.add(e.Index, e.Term, e.Segment, e.Offset, e.Size, e.Kind, sum)
 	}
 	return p.flush()
 }

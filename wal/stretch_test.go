@@ -34,7 +34,9 @@ func writeWithOverwrites(t *testing.T, random *rand.Rand) (content []byte, entri
 		}
 		entries, replaced = entries[:kept], replaced+len(entries)-kept
 		for range 1 + random.IntN(2500) {
-			entries = append(entries, &raftpb.Entry{Term: new(term), Index: new(uint64(len(entries) + 1)), Data: fmt.Append(nil, random.Uint64())})
+			entries = append(entries, &raftpb.Entry{
+				Term: new(term), Index: new(uint64(len(entries) + 1)), Data: fmt.Append(nil, random.Uint64()),
+			})
 		}
 		err = writer.Save(&raftpb.HardState{Term: new(term)}, entries[kept:])
 	}
@@ -50,11 +52,13 @@ func TestOverwritesAcrossStretches(t *testing.T) {
 		opened := open(t, content)
 		got, reader := entriesOf(opened), opened.NewReader()
 		if len(got) != len(want) || len(opened.Overwritten) != replaced || len(opened.Damage) > 0 {
-			t.Fatalf("seed %d: %d entries and %d replaced, want %d and %d: %v", seed, len(got), len(opened.Overwritten), len(want), replaced, opened.Damage)
+			t.Fatalf("seed %d: %d entries and %d replaced, want %d and %d: %v",
+				seed, len(got), len(opened.Overwritten), len(want), replaced, opened.Damage)
 		}
 		for i, entry := range got {
 			payload, err := reader.Payload(&entry)
-			if err != nil || entry.Term != want[i].GetTerm() || !bytes.Equal(payload, want[i].GetData()) || *opened.Find(uint64(i + 1)) != entry {
+			same := entry.Term == want[i].GetTerm() && bytes.Equal(payload, want[i].GetData())
+			if err != nil || !same || *opened.Find(uint64(i + 1)) != entry {
 				t.Fatalf("seed %d: entry %d differs: %v", seed, i+1, err)
 			}
 		}
@@ -71,7 +75,8 @@ func TestEntriesStayInOrderAfterASnapshotWithinThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	save := func(term, index uint64) error {
-		return writer.Save(&raftpb.HardState{Term: &term, Commit: &index}, []*raftpb.Entry{{Term: &term, Index: &index}})
+		entries := []*raftpb.Entry{{Term: &term, Index: &index}}
+		return writer.Save(&raftpb.HardState{Term: &term, Commit: &index}, entries)
 	}
 	for index := range uint64(9) {
 		err = errors.Join(err, save(2, index+1))

@@ -37,7 +37,8 @@ func Example() {
 }
 
 func open(t testing.TB, content []byte) *wal.Log {
-	opened, err := wal.Open(t.Context(), []wal.Segment{{Name: name, File: bytes.NewReader(content), Size: int64(len(content))}}, wal.Options{})
+	segments := []wal.Segment{{Name: name, File: bytes.NewReader(content), Size: int64(len(content))}}
+	opened, err := wal.Open(t.Context(), segments, wal.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,22 +48,27 @@ func open(t testing.TB, content []byte) *wal.Log {
 func entriesOf(log *wal.Log) []wal.Entry { return slices.Collect(log.Between(0, math.MaxUint64)) }
 
 func TestReadsWhatEtcdReads(t *testing.T) {
-	for _, incident := range []string{"healthy-3.1", "healthy-3.2", "healthy-3.3", "healthy-3.4", "healthy-3.5", "healthy-3.6", "healthy-3.7", "healthy-overwritten"} {
+	for _, variant := range []string{"3.1", "3.2", "3.3", "3.4", "3.5", "3.6", "3.7", "overwritten"} {
+		incident := "healthy-" + variant
 		folder := fixtures.Unpack(t, incident) + "/m3/member/wal"
-		reference, err := etcdwal.OpenForRead(zap.NewNop(), folder, &walpb.Snapshot{Index: new(uint64(0)), Term: new(uint64(0))})
+		start := &walpb.Snapshot{Index: new(uint64(0)), Term: new(uint64(0))}
+		reference, err := etcdwal.OpenForRead(zap.NewNop(), folder, start)
 		if err != nil {
 			t.Fatal(err)
 		}
 		_, state, entries, err := reference.ReadAll()
 		ours := open(t, fixtures.Used(t, folder+"/"+name))
 		held := entriesOf(ours)
-		if err != nil || len(entries) != len(held) || state.GetCommit() != ours.HardState.Commit || len(ours.Damage) > 0 {
+		sameExtent := len(entries) == len(held) && state.GetCommit() == ours.HardState.Commit
+		if err != nil || !sameExtent || len(ours.Damage) > 0 {
 			t.Fatalf("%s: %d entries and %v, etcd %d: %v", incident, len(held), ours.Damage, len(entries), err)
 		}
 		reader := ours.NewReader()
 		for i, want := range entries {
 			got := &held[i]
-			if payload, err := reader.Payload(got); err != nil || got.Term != want.GetTerm() || !bytes.Equal(payload, want.GetData()) || got.Kind == wal.Unknown {
+			payload, err := reader.Payload(got)
+			same := got.Term == want.GetTerm() && bytes.Equal(payload, want.GetData())
+			if err != nil || !same || got.Kind == wal.Unknown {
 				t.Errorf("%s: entry %d differs: %v", incident, want.GetIndex(), err)
 			}
 		}

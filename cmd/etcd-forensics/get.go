@@ -26,7 +26,8 @@ double quotes may hold escapes, as in '"a\x00b"'. It exits 3 if damage could cha
 		flags: []cli.Flag{
 			toggle("prefix", "get all keys that start with KEY"), toggle("from-key", "get all keys from KEY on"),
 			valued("rev", "read at `REVISION` instead of the head"),
-			toggle("keys-only", "print no values"), toggle("print-value-only", "print no keys"), toggle("count-only", "print only how many keys there are"),
+			toggle("keys-only", "print no values"), toggle("print-value-only", "print no keys"),
+			toggle("count-only", "print only how many keys there are"),
 			toggle("raw", "do not decode Kubernetes objects"), secretsFlag(),
 		},
 		action: runGet,
@@ -36,12 +37,16 @@ double quotes may hold escapes, as in '"a\x00b"'. It exits 3 if damage could cha
 func runGet(s *invocation) error {
 	s.exclusive("prefix", "from-key")
 	s.exclusive("keys-only", "print-value-only", "count-only")
-	options := report.GetOptions{Keys: s.keysToGet(), Revision: s.number("rev", 0), Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only")}
+	options := report.GetOptions{
+		Keys: s.keysToGet(), Revision: s.number("rev", 0),
+		Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only"),
+	}
 	s.policy.ShowValues = !s.flags.Bool("keys-only")
 	if err := s.onlyMember(); err != nil {
 		return err
 	}
-	b, err := s.load(crosscheck.Options{Options: member.Options{Only: &options.Keys, SkipLog: true}, SkipCheck: true}, false)
+	onlyTheseKeys := member.Options{Only: &options.Keys, SkipLog: true}
+	b, err := s.load(crosscheck.Options{Options: onlyTheseKeys, SkipCheck: true}, false)
 	if err != nil {
 		return err
 	}
@@ -71,7 +76,8 @@ func runGet(s *invocation) error {
 // keysToGet takes the key and the range end off the arguments.
 func (s *invocation) keysToGet() request.Span {
 	widened := s.flags.Bool("prefix") || s.flags.Bool("from-key")
-	if len(s.members) < 2 || len(s.members) > 3 || len(s.members) == 3 && widened {
+	hasRangeEnd := len(s.members) == 3 && !widened
+	if len(s.members) != 2 && !hasRangeEnd {
 		s.reject("get needs one MEMBER and a KEY; see etcd-forensics get --help")
 		return request.Span{}
 	}

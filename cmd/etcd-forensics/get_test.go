@@ -78,11 +78,13 @@ func TestNoCommandShowsADamagedSecret(t *testing.T) {
 	t.Parallel()
 	folder, canary := fixtures.Unpack(t, "kubernetes-healthy"), fixtures.Load(t, "kubernetes-healthy").Canary
 	// The members become bare dbs under another prefix. In b, each Secret is damaged in its own way.
-	intact := bytes.ReplaceAll(fixtures.Used(t, folder+"/m1/member/snap/db"), []byte("/registry/"), []byte("/tenant-a/"))
+	intact := fixtures.Used(t, folder+"/m1/member/snap/db")
+	intact = bytes.ReplaceAll(intact, []byte("/registry/"), []byte("/tenant-a/"))
 	broken, count := bytes.Clone(intact), 0
 	for _, record := range storedRecords(t, intact) {
 		if bytes.Contains(record.Key, []byte("/secrets/")) && bytes.Contains(record.Value, []byte(canary)) {
-			spots := []int{0, bytes.Index(record.Value, []byte("Secret")), bytes.LastIndex(record.Value, []byte("password")) - 1}
+			kind, name := bytes.Index(record.Value, []byte("Secret")), bytes.LastIndex(record.Value, []byte("password"))
+			spots := []int{0, kind, name - 1} // the magic, the kind, and the length of a name in the data
 			broken[int(record.ValueOffset)+spots[count%len(spots)]] ^= 0x10
 			count++
 		}

@@ -142,7 +142,7 @@ func (w *searcher) unpackTar(source io.Reader, from origin) error {
 		case !wanted || header.Typeflag == tar.TypeDir:
 		case header.Typeflag == tar.TypeLink || header.Typeflag == tar.TypeSymlink:
 			w.passOverLink(inner)
-		case header.Size > w.options.Limits.Unpack:
+		case header.Size > w.set.options.Limits.Unpack:
 			return w.unpackLimit()
 		default:
 			if err := w.unpackEntry(archive, inner); err != nil {
@@ -173,7 +173,8 @@ func (w *searcher) unpackZip(file *File, from origin) error {
 			continue
 		}
 		err = w.unpackEntry(content, inner)
-		if _ = content.Close(); err != nil {
+		_ = content.Close()
+		if err != nil {
 			return err
 		}
 	}
@@ -196,7 +197,9 @@ func (w *searcher) passOverLink(from origin) {
 
 // cutOff notes that a stream ended early. The layers around it then fail too, and are not noted again.
 func (w *searcher) cutOff(from origin, err error) {
-	noted := slices.ContainsFunc(w.Problems, func(p Problem) bool { return p.IsArchive && strings.HasPrefix(p.Path, from.path) })
+	noted := slices.ContainsFunc(w.set.Problems, func(p Problem) bool {
+		return p.IsArchive && strings.HasPrefix(p.Path, from.path)
+	})
 	if err == nil || noted || w.ctx.Err() != nil {
 		return
 	}
@@ -204,7 +207,7 @@ func (w *searcher) cutOff(from origin, err error) {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		cause = "the archive is cut off"
 	}
-	w.Problems = append(w.Problems, Problem{Path: from.path, Cause: cause, IsArchive: true})
+	w.set.Problems = append(w.set.Problems, Problem{Path: from.path, Cause: cause, IsArchive: true})
 }
 
 type failingReader struct{ err error }

@@ -1,8 +1,3 @@
-// Package evidence turns command-line arguments into members' files, opened read-only.
-//
-// Files are recognised by content, at any depth and inside archives. Nothing is ever created
-// beside them. Archives are unpacked into anonymous scratch files: no entry's name reaches the
-// file system, so none can escape and no link is followed.
 package evidence
 
 import (
@@ -25,7 +20,7 @@ type Options struct {
 	Stdin   io.Reader
 }
 
-// Files is the files of one member. Any of them may be absent.
+// Files are the files of one member. Any of them may be absent.
 type Files struct {
 	Name string
 	Path string // where it was found, for messages
@@ -44,12 +39,13 @@ type Files struct {
 	// IsDataDir is set if the db's whole folder was given, so that absent .snap files are missing.
 	IsDataDir bool
 
-	place []string
+	place []string // the elements of its path, from which it is named and paired
 }
 
 // All returns all of the member's files.
 func (m *Files) All() []*File {
-	return slices.DeleteFunc(slices.Concat([]*File{m.DB, m.Digest}, m.Received, m.Snaps, m.WAL), func(f *File) bool { return f == nil })
+	all := slices.Concat([]*File{m.DB, m.Digest}, m.Received, m.Snaps, m.WAL)
+	return slices.DeleteFunc(all, func(f *File) bool { return f == nil })
 }
 
 // Problem is evidence that exists and could not be examined.
@@ -131,7 +127,8 @@ func (s *Set) add(ctx context.Context, given argument) error {
 			return err
 		}
 		for _, member := range members {
-			if member.Name = given.name + "/" + member.Name; len(members) == 1 {
+			member.Name = given.name + "/" + member.Name
+			if len(members) == 1 {
 				member.Name = given.name
 			}
 		}
@@ -185,7 +182,8 @@ func (s *Set) Contains(path string) bool {
 	return slices.ContainsFunc(s.roots, func(root string) bool {
 		// A db given alone is still part of the data dir around it.
 		for _, inner := range []string{"db", "snap", "wal"} {
-			if parent := filepath.Dir(root); filepath.Base(root) == inner && slices.Contains([]string{"snap", "member"}, filepath.Base(parent)) {
+			parent := filepath.Dir(root)
+			if filepath.Base(root) == inner && slices.Contains([]string{"snap", "member"}, filepath.Base(parent)) {
 				root = parent
 			}
 		}
@@ -196,9 +194,10 @@ func (s *Set) Contains(path string) bool {
 
 // realPath resolves links as far as the path exists.
 func realPath(path string) string {
+	parent, name := filepath.Split(strings.TrimRight(path, string(filepath.Separator)))
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved
-	} else if parent, name := filepath.Split(strings.TrimRight(path, string(filepath.Separator))); name != "" && name != "." {
+	} else if name != "" && name != "." {
 		path = filepath.Join(realPath(cmp.Or(parent, ".")), name)
 	}
 	if !filepath.IsAbs(path) {

@@ -25,7 +25,7 @@ func collectParts(files []found) []*Files {
 	for _, key := range order {
 		parts = append(parts, partsOfFolder(folders[key])...)
 	}
-	// What could not be read is not missing.
+	// An unreadable file under a part may be its db or its WAL, so neither counts as missing.
 	for _, f := range files {
 		for _, part := range parts {
 			if f.kind == unreadable && commonPrefix(f.place, part.place) >= len(part.place) {
@@ -99,12 +99,14 @@ func commonPrefix(a, b []string) int {
 }
 
 func (m *Files) isLoneWAL() bool {
-	return len(m.WAL) > 0 && m.DB == nil && m.Snaps == nil && m.Received == nil
+	hasData := m.DB != nil || m.Snaps != nil || m.Received != nil
+	return len(m.WAL) > 0 && !hasData
 }
 
-// wantsWAL is false for a saved snapshot, which never had one.
+// wantsWAL reports whether a lone WAL could belong to this part. A saved snapshot never had one.
 func (m *Files) wantsWAL() bool {
-	return m.WAL == nil && m.Digest == nil && (m.DB == nil || m.LacksWAL || !snap.HasTrailer(m.DB.Size))
+	isSavedSnapshot := m.DB != nil && !m.LacksWAL && snap.HasTrailer(m.DB.Size)
+	return m.WAL == nil && m.Digest == nil && !isSavedSnapshot
 }
 
 func (m *Files) join(log *Files) {
@@ -120,8 +122,11 @@ func pair(parts [][]*Files, given argument) ([]*Files, error) {
 	for _, order := range [][2]int{{0, 1}, {1, 0}} {
 		data := slices.DeleteFunc(slices.Clone(parts[order[0]]), (*Files).isLoneWAL)
 		logs := slices.DeleteFunc(slices.Clone(parts[order[1]]), func(m *Files) bool { return !m.isLoneWAL() })
+		oneOfEach := len(data) == 1 && len(logs) == 1 && data[0].Digest == nil
+		// If both paths hold a db and a WAL, they are two members.
+		onePathIsPartial := len(parts[order[0]]) == 1 || len(parts[order[1]]) == 1
 		switch {
-		case len(data) == 1 && len(logs) == 1 && data[0].Digest == nil && (len(parts[order[0]]) == 1 || len(parts[order[1]]) == 1):
+		case oneOfEach && onePathIsPartial:
 			data[0].join(logs[0])
 			return data, nil
 		case len(parts[order[0]]) == 1 && len(parts[order[1]]) == 0:
@@ -130,7 +135,8 @@ func pair(parts [][]*Files, given argument) ([]*Files, error) {
 			return parts[order[0]], nil
 		}
 	}
-	return nil, fmt.Errorf("%s and %s are not one member's data and WAL; give separate members as separate arguments", given.paths[0], given.paths[1])
+	return nil, fmt.Errorf("%s and %s are not one member's data and WAL; give separate members as separate arguments",
+		given.paths[0], given.paths[1])
 }
 
 // pairByPlace joins a data folder and a WAL if they are the only ones under the deepest folder
@@ -153,6 +159,7 @@ func pairByPlace(parts []*Files) ([]*Files, error) {
 	return slices.DeleteFunc(parts, func(m *Files) bool { return len(m.All()) == 0 }), nil
 }
 
+// joinNearby looks for the WAL's data among the parts that share the first depth elements of its place.
 func joinNearby(log *Files, parts []*Files, depth int) error {
 	var data, folders []*Files
 	logs := 0
@@ -162,7 +169,8 @@ func joinNearby(log *Files, parts []*Files, depth int) error {
 		case part.isLoneWAL():
 			logs++
 		case part.wantsWAL() && len(part.All()) > 0:
-			if data = append(data, part); part.LacksWAL {
+			data = append(data, part)
+			if part.LacksWAL {
 				folders = append(folders, part)
 			}
 		}
@@ -170,19 +178,21 @@ func joinNearby(log *Files, parts []*Files, depth int) error {
 	if len(folders) > 0 {
 		data = folders
 	}
+	name := memberName(log.place[depth:])
+	isNamedOtherwise := func(m *Files) bool { return memberName(m.place[depth:]) != name }
 	if log.LacksDB && depth < len(log.place) {
-		// It lies in a data dir, so it is another member's unless the two differ only in words like "wal".
-		data = slices.DeleteFunc(data, func(m *Files) bool { return memberName(m.place[depth:]) != memberName(log.place[depth:]) })
+		// The WAL lies in a data dir of its own. A db elsewhere is another member's, unless the two
+		// paths differ only in words like "wal".
+		data = slices.DeleteFunc(data, isNamedOtherwise)
 	}
 	if len(data) == 0 {
 		return nil
 	}
 	if len(data) > 1 || logs > 1 {
-		name := memberName(log.place[depth:])
-		alike := slices.DeleteFunc(slices.Clone(data), func(m *Files) bool { return name == "" || memberName(m.place[depth:]) != name })
-		if len(alike) != 1 {
-			return fmt.Errorf("cannot tell which db the WAL in %s belongs to, because a db does not record its member; "+
-				"pair them yourself, as in: 'm1=%s,%s'", log.Path, data[0].Path, log.Path)
+		alike := slices.DeleteFunc(slices.Clone(data), isNamedOtherwise)
+		if name == "" || len(alike) != 1 {
+			return fmt.Errorf("cannot tell which db the WAL in %s belongs to, because a db does not record its "+
+				"member; pair them yourself, as in: 'm1=%s,%s'", log.Path, data[0].Path, log.Path)
 		}
 		data = alike
 	} else {

@@ -30,7 +30,8 @@ func assignNames(members []*Files) error {
 	return nil
 }
 
-// nameApart names members by the element that lies up elements before the end of their place.
+// nameApart names members after one element of their place: the last if up is 0, the one before it
+// if up is 1, and so on. Members that share that element are told apart further up.
 func nameApart(members []*Files, up int) {
 	groups := map[string][]*Files{}
 	for _, member := range members {

@@ -26,8 +26,8 @@ func (e *ScratchError) Error() string {
 // spool copies a stream into a private scratch file, leaving holes where it is zero. The file is
 // unlinked at once, so that the system removes it however the process ends.
 func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
-	folder := cmp.Or(w.options.TempDir, os.TempDir())
-	if w.Contains(folder) {
+	folder := cmp.Or(w.set.options.TempDir, os.TempDir())
+	if w.set.Contains(folder) {
 		return nil, &ScratchError{Folder: folder}
 	}
 	noRoom := func(err error) error { return &ScratchError{Folder: folder, Err: err} }
@@ -39,12 +39,12 @@ func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
 	if os.Remove(handle.Name()) != nil {
 		file.removeAt = handle.Name()
 	}
-	w.files = append(w.files, file)
+	w.set.files = append(w.set.files, file)
 	buffer := make([]byte, 64<<10)
 	for readErr := error(nil); readErr == nil; {
 		var n int
 		n, readErr = fill(source, buffer)
-		if w.unpacked += int64(n); w.unpacked > w.options.Limits.Unpack {
+		if w.set.unpacked += int64(n); w.set.unpacked > w.set.options.Limits.Unpack {
 			return nil, w.unpackLimit()
 		}
 		if !readahead.AllZero(buffer[:n]) {
@@ -52,7 +52,8 @@ func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
 				return nil, noRoom(err)
 			}
 		}
-		if file.Size += int64(n); !errors.Is(readErr, io.EOF) {
+		file.Size += int64(n)
+		if !errors.Is(readErr, io.EOF) {
 			w.cutOff(from, readErr)
 		}
 	}
@@ -73,5 +74,5 @@ func fill(source io.Reader, buffer []byte) (n int, err error) {
 }
 
 func (w *searcher) unpackLimit() error {
-	return &LimitError{"the unpacked evidence", w.options.Limits.Unpack, UnpackLimit}
+	return &LimitError{"the unpacked evidence", w.set.options.Limits.Unpack, UnpackLimit}
 }

@@ -23,8 +23,9 @@ type found struct {
 	depth int
 }
 
+// searcher looks for files under one path of an argument, and adds them to its Set.
 type searcher struct {
-	*Set
+	set     *Set
 	ctx     context.Context
 	found   []found
 	visited map[string]bool
@@ -32,7 +33,7 @@ type searcher struct {
 }
 
 func (s *Set) search(ctx context.Context, path string) ([]found, error) {
-	w := &searcher{Set: s, ctx: ctx, visited: map[string]bool{}, base: 1}
+	w := &searcher{set: s, ctx: ctx, visited: map[string]bool{}, base: 1}
 	if path == stdinPath {
 		if s.options.Stdin == nil {
 			return nil, errors.New("standard input can be read only once")
@@ -62,7 +63,7 @@ func (w *searcher) visit(path string, place []string) error {
 	isArgument := len(place) == w.base
 	info, err := os.Stat(path)
 	switch {
-	case errors.Is(err, fs.ErrPermission) || err != nil && (kindByName(place) != irrelevant || isArgument):
+	case errors.Is(err, fs.ErrPermission), err != nil && (kindByName(place) != irrelevant || isArgument):
 		w.cannotRead(path, place, err)
 	case err != nil: // a dangling link
 	case info.IsDir():
@@ -81,15 +82,17 @@ func (w *searcher) visitFolder(path string, place []string) error {
 		return nil
 	}
 	w.visited[resolved] = true
-	if !w.Contains(resolved) {
-		w.protect(resolved)
+	if !w.set.Contains(resolved) {
+		w.set.protect(resolved)
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		w.cannotRead(path, append(slices.Clip(place), ""), err)
 	}
 	// Links come last, so that a folder is found under its own name.
-	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return int(a.Type()&fs.ModeSymlink) - int(b.Type()&fs.ModeSymlink) })
+	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int {
+		return int(a.Type()&fs.ModeSymlink) - int(b.Type()&fs.ModeSymlink)
+	})
 	for _, entry := range entries {
 		if !isLitter(entry.Name()) {
 			if err := w.visit(filepath.Join(path, entry.Name()), append(slices.Clip(place), entry.Name())); err != nil {
@@ -118,8 +121,9 @@ func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) erro
 	n, _ := handle.ReadAt(head, 0)
 	switch kind := classify(w.ctx, place, head[:n]); kind {
 	case irrelevant:
-		if file.close(); file.Size == 0 && len(place) == w.base {
-			w.remarks = append(w.remarks, "the file is empty")
+		file.close()
+		if file.Size == 0 && len(place) == w.base {
+			w.set.remarks = append(w.set.remarks, "the file is empty")
 		}
 		return nil
 	case zipArchive:
@@ -129,8 +133,9 @@ func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) erro
 		defer file.close()
 		return w.unpack(io.NewSectionReader(file, 0, file.Size), from)
 	default:
-		if w.files = append(w.files, file); !w.Contains(path) {
-			w.protect(path)
+		w.set.files = append(w.set.files, file)
+		if !w.set.Contains(path) {
+			w.set.protect(path)
 		}
 		return w.keep(kind, file, place)
 	}
@@ -143,7 +148,8 @@ func (w *searcher) keep(kind kind, file *File, place []string) error {
 			return err
 		}
 		if db.IsForeign() && kindByName(place) != dbFile {
-			w.remarks = append(w.remarks, file.Name+" is a bbolt file of another program: it lacks etcd's buckets")
+			remark := file.Name + " is a bbolt file of another program: it lacks etcd's buckets"
+			w.set.remarks = append(w.set.remarks, remark)
 			return nil
 		}
 	}
@@ -156,6 +162,6 @@ func (w *searcher) add(kind kind, file *File, place []string) {
 }
 
 func (w *searcher) cannotRead(path string, place []string, err error) {
-	w.Problems = append(w.Problems, Problem{Path: path, Cause: Cause(err)})
+	w.set.Problems = append(w.set.Problems, Problem{Path: path, Cause: Cause(err)})
 	w.add(unreadable, nil, place)
 }

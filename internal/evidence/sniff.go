@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
@@ -41,8 +42,8 @@ var (
 // isLitter reports whether a file or directory is never worth opening. OpenShift's
 // static_kuberesources archive holds encryption keys and no etcd data.
 func isLitter(name string) bool {
-	return name == "lost+found" || name == "__MACOSX" || name == "wal.tmp" ||
-		strings.HasPrefix(name, "._") || strings.HasPrefix(name, "static_kuberesources")
+	hasLitterPrefix := strings.HasPrefix(name, "._") || strings.HasPrefix(name, "static_kuberesources")
+	return hasLitterPrefix || slices.Contains([]string{"lost+found", "__MACOSX", "wal.tmp"}, name)
 }
 
 // kindByName recognises etcd's own names, so that a destroyed file is still counted.

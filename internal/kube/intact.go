@@ -90,7 +90,9 @@ func record(shapes map[string]shape) shape {
 
 // isFieldSet accepts the tree of names in managedFields, which holds no values.
 func isFieldSet(n *Node) bool {
-	return everyField(n, func(name string, field *Node) bool { return plainText.MatchString(name) && isFieldSet(field) })
+	return everyField(n, func(name string, field *Node) bool {
+		return plainText.MatchString(name) && isFieldSet(field)
+	})
 }
 
 func everyField(n *Node, accept func(name string, field *Node) bool) bool {

@@ -13,9 +13,13 @@ func TestFieldsThatDiffer(t *testing.T) {
 	for want, values := range map[string][2]string{
 		"#99":  {pod + "\x98\x06\x01", pod + "\x98\x06\x02"},
 		"size": {cbor + "\x01", cbor + "\x02"},
-		"big":  {`{"kind":"W","apiVersion":"v1","big":9007199254740992}`, `{"kind":"W","apiVersion":"v1","big":9007199254740993}`},
+		"big": {
+			`{"kind":"W","apiVersion":"v1","big":9007199254740992}`,
+			`{"kind":"W","apiVersion":"v1","big":9007199254740993}`,
+		},
 	} {
-		a, b := kube.Decode([]byte("/registry/x/a"), []byte(values[0])), kube.Decode([]byte("/registry/x/a"), []byte(values[1]))
+		key := []byte("/registry/x/a")
+		a, b := kube.Decode(key, []byte(values[0])), kube.Decode(key, []byte(values[1]))
 		if changes := kube.Changes(a.Tree, b.Tree); len(changes) != 1 || !slices.Contains(changes[0].Path, want) {
 			t.Errorf("want a change in %s, got %+v", want, changes)
 		}

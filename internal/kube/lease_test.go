@@ -35,7 +35,8 @@ func storedByKubernetes(t *testing.T) (records []bolt.Record) {
 func TestStoredLeases(t *testing.T) {
 	holders := map[string]string{}
 	for _, record := range storedByKubernetes(t) {
-		object, want := kube.Decode(record.Key, record.Value), strings.HasPrefix(string(record.Key), "/registry/leases/")
+		object := kube.Decode(record.Key, record.Value)
+		want := strings.HasPrefix(string(record.Key), "/registry/leases/")
 		if object.IsLease() != want || kube.IsLeaseKey(record.Key) != want {
 			t.Errorf("%s: want Lease to be %v", record.Key, want)
 		}

@@ -102,7 +102,8 @@ func appendChanges(changes []Change, path []string, a, b *Node) []Change {
 			return changes
 		}
 	case a.Fields != nil && b.Fields != nil:
-		names := slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a.Fields)), maps.Keys(b.Fields))))
+		names := slices.AppendSeq(slices.Collect(maps.Keys(a.Fields)), maps.Keys(b.Fields))
+		slices.Sort(names)
 		for _, name := range slices.Compact(names) {
 			changes = appendChanges(changes, below(name), a.Fields[name], b.Fields[name])
 		}

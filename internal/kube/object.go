@@ -1,8 +1,3 @@
-// Package kube decodes the objects that Kubernetes stores in etcd, and finds the fields in which
-// two of them differ.
-//
-// Protobuf is decoded with a generated table of all built-in kinds (see gen). A field that the
-// table lacks appears under its number, so that it cannot make two values look equal.
 package kube
 
 import (
@@ -106,7 +101,9 @@ func (o *Object) hasTree() bool { return o != nil && o.Tree != nil }
 // WrittenAt returns the latest time that the object records of itself, which estimates when this
 // version was written. It is zero if there is none.
 func (o *Object) WrittenAt() time.Time {
-	stamps := []*Node{o.Tree.at("metadata", "creationTimestamp"), o.Tree.at("spec", "renewTime"), o.Tree.at("lastTimestamp")}
+	stamps := []*Node{
+		o.Tree.at("metadata", "creationTimestamp"), o.Tree.at("spec", "renewTime"), o.Tree.at("lastTimestamp"),
+	}
 	if managed := o.Tree.at("metadata", "managedFields"); managed != nil {
 		for _, entry := range managed.Items {
 			stamps = append(stamps, entry.at("time"))

@@ -47,7 +47,8 @@ func decodeMessage(into *Node, message []byte, fields map[int]field, depth int) 
 			if entries.Fields == nil {
 				entries.Fields = map[string]*Node{}
 			}
-			entries.Fields[string(wire.Find(s.Bytes, 1))] = decodeValue(f.Type, wire.FindInt(s.Bytes, 2), wire.Find(s.Bytes, 2), depth)
+			name := string(wire.Find(s.Bytes, 1))
+			entries.Fields[name] = decodeValue(f.Type, wire.FindInt(s.Bytes, 2), wire.Find(s.Bytes, 2), depth)
 		case !f.OmitZero || s.Int != 0 || len(s.Bytes) > 0:
 			into.Fields[f.Name] = decodeValue(f.Type, s.Int, s.Bytes, depth)
 		}
@@ -83,7 +84,8 @@ func decodeValue(kind string, number uint64, data []byte, depth int) *Node {
 		if len(data) == 0 {
 			return &Node{Scalar: []byte("null")}
 		}
-		return scalar(time.Unix(int64(wire.FindInt(data, 1)), int64(wire.FindInt(data, 2))).UTC().Format(time.RFC3339Nano))
+		seconds, nanoseconds := int64(wire.FindInt(data, 1)), int64(wire.FindInt(data, 2))
+		return scalar(time.Unix(seconds, nanoseconds).UTC().Format(time.RFC3339Nano))
 	case "duration":
 		return scalar(time.Duration(wire.FindInt(data, 1)).String())
 	case "quantity":

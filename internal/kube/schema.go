@@ -37,7 +37,8 @@ var schema = sync.OnceValue(func() *table {
 		panic("the embedded Kubernetes table is broken: " + err.Error())
 	}
 	// Kubernetes stores a few things under names that are not their resource's.
-	t.Resources = append(t.Resources, "minions", "masterleases", "ranges", "controllers", "ingress", "apiextensions.k8s.io", "apiregistration.k8s.io")
+	t.Resources = append(t.Resources,
+		"minions", "masterleases", "ranges", "controllers", "ingress", "apiextensions.k8s.io", "apiregistration.k8s.io")
 	for _, fields := range t.Messages {
 		for _, f := range fields {
 			t.names[f.Name] = true

@@ -61,8 +61,10 @@ func (s sample) encodings(t *testing.T) map[string][]byte {
 		"data": map[string][]byte{"password": []byte(s.password), "token": []byte(s.token), "user": []byte(s.note)},
 		"metadata": map[string]any{
 			"name": "db", "namespace": "shop", "creationTimestamp": nil, "labels": map[string]string{"app": "web"},
-			"annotations":   map[string]string{"a": s.token, "note": s.note, lastApplied: s.applied()},
-			"managedFields": []any{map[string]any{"manager": "kubectl", "fieldsV1": map[string]any{"f:data": struct{}{}}}},
+			"annotations": map[string]string{"a": s.token, "note": s.note, lastApplied: s.applied()},
+			"managedFields": []any{
+				map[string]any{"manager": "kubectl", "fieldsV1": map[string]any{"f:data": struct{}{}}},
+			},
 		},
 	}
 	asJSON, err := json.Marshal(tree)
@@ -87,7 +89,8 @@ func (s sample) encodings(t *testing.T) map[string][]byte {
 	return map[string][]byte{
 		"json": asJSON, "cbor": append([]byte("\xd9\xd9\xf7"), asCBOR...),
 		"protobuf": envelope("v1", "Secret", metadata,
-			entry(2, "password", s.password), entry(2, "token", s.token), entry(2, "user", s.note), message(3, "Opaque")),
+			entry(2, "password", s.password), entry(2, "token", s.token), entry(2, "user", s.note),
+			message(3, "Opaque")),
 	}
 }
 
@@ -95,7 +98,8 @@ func (s sample) encodings(t *testing.T) map[string][]byte {
 func (s sample) pieces() (pieces []string) {
 	for _, secret := range []string{s.password, s.token, s.note} {
 		for i := 0; i+6 <= len(secret); i++ {
-			pieces = append(pieces, secret[i:i+5], secret[i+1:i+6], base64.StdEncoding.EncodeToString([]byte(secret[i:i+6])))
+			encoded := base64.StdEncoding.EncodeToString([]byte(secret[i : i+6]))
+			pieces = append(pieces, secret[i:i+5], secret[i+1:i+6], encoded)
 		}
 	}
 	return pieces

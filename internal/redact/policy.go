@@ -1,8 +1,3 @@
-// Package redact decides what of the evidence may be shown, and makes it safe to print.
-//
-// It works by allow-list: reports are built from numbers, fixed wording, and the strings that pass
-// through a Policy. Values reach a report only under ShowValues, and passwords and tokens are never
-// decoded at all.
 package redact
 
 import (
@@ -69,7 +64,8 @@ func (p *Policy) Names(class Class, names []string) []string {
 	return shown
 }
 
-var etcdFileName = regexp.MustCompile(`^(db|[01]\.tmp|db\.tmp[.0-9]*|tmp\d+|[0-9a-f]{16}(\.snap\.db|-[0-9a-f]{16}\.(wal|snap)(\.broken)?))$`)
+var etcdFileName = regexp.MustCompile(
+	`^(db|[01]\.tmp|db\.tmp[.0-9]*|tmp\d+|[0-9a-f]{16}(\.snap\.db|-[0-9a-f]{16}\.(wal|snap)(\.broken)?))$`)
 
 // File is Name for a file. The names that etcd gives say nothing, and stay.
 func (p *Policy) File(name string) string {
@@ -113,7 +109,8 @@ func (p *Policy) KeyText(key []byte) string { return Printable(string(p.Key(key)
 func (p *Policy) alias(class Class, name string) string {
 	id, alias := string(class)+"\x00"+name, ""
 	if p.Secret != nil {
-		if alias = string(class) + "-" + aliasEncoding.EncodeToString(p.Secret.derive("alias\x00" + id)[:8]); !p.Remember {
+		alias = string(class) + "-" + aliasEncoding.EncodeToString(p.Secret.derive("alias\x00" + id)[:8])
+		if !p.Remember {
 			return alias
 		}
 	}
@@ -125,7 +122,8 @@ func (p *Policy) alias(class Class, name string) string {
 	if p.aliases == nil {
 		p.aliases, p.counts = map[string]string{}, map[Class]int{}
 	}
-	if p.counts[class]++; alias == "" {
+	p.counts[class]++
+	if alias == "" {
 		alias = fmt.Sprintf("%s-%d", class, p.counts[class])
 	}
 	p.aliases[id] = alias

@@ -41,7 +41,8 @@ func ReadSecret(path string) (*Secret, error) {
 		content = []byte(strings.Join(strings.Fields(norm.NFC.String(string(text))), " "))
 	}
 	if len(content) < shortestSecret {
-		return nil, fmt.Errorf("the key file %s holds fewer than %d bytes; make one with: openssl rand -hex 32", path, shortestSecret)
+		return nil, fmt.Errorf("the key file %s holds fewer than %d bytes; make one with: openssl rand -hex 32",
+			path, shortestSecret)
 	}
 	s := &Secret{material: content}
 	s.sums, err = aes.NewCipher(s.derive("sums"))

@@ -12,7 +12,10 @@ import (
 func TestAKeyFileIsTheSameHoweverItWasSaved(t *testing.T) {
 	const key = "0123456789abcdef0123"
 	ids := map[[16]byte]bool{}
-	for _, content := range []string{key, key + "\n", key + " \r\n\r\n", "\ufeff" + key, "\xff\xfe" + strings.Join(strings.Split(key+"\n", ""), "\x00") + "\x00", key + "\u00e9", key + "e\u0301"} {
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(key+"\n", ""), "\x00") + "\x00"
+	for _, content := range []string{
+		key, key + "\n", key + " \r\n\r\n", "\ufeff" + key, utf16, key + "\u00e9", key + "e\u0301",
+	} {
 		path := filepath.Join(t.TempDir(), "key")
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)

@@ -9,9 +9,9 @@ import (
 // Printable returns text as it is if that is safe on a terminal and unambiguous, and otherwise in
 // double quotes with Go's escapes. Typed undoes it.
 func Printable(text string) string {
-	plain := utf8.ValidString(text) && text == strings.TrimSpace(text) && !strings.HasPrefix(text, `"`) &&
-		!strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) })
-	if plain {
+	printable := utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) })
+	ambiguous := text != strings.TrimSpace(text) || strings.HasPrefix(text, `"`)
+	if printable && !ambiguous {
 		return text
 	}
 	return strconv.Quote(text)
@@ -30,7 +30,8 @@ func Defuse(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if r == '\n' || r == '\t' || strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+		isLayout, isBadByte := r == '\n' || r == '\t', r == utf8.RuneError && size == 1
+		if isLayout || strconv.IsPrint(r) && !isBadByte {
 			out.WriteString(text[:size])
 		} else {
 			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))

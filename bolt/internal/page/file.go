@@ -1,5 +1,3 @@
-// Package page reads raw bbolt pages. No offset or length is used before it is checked against
-// the file, and no page is visited twice, so damage costs only the subtree under it.
 package page
 
 import (
@@ -97,8 +95,8 @@ func (f *File) readMeta(offset int64, order binary.ByteOrder) (Meta, int64) {
 	sum := fnv.New64a()
 	sum.Write(raw[:56])
 	pageSize := int64(order.Uint32(raw[8:]))
-	if order.Uint32(raw[:]) != magic || order.Uint32(raw[4:]) != 2 || order.Uint64(raw[56:]) != sum.Sum64() ||
-		pageSize < smallestPage || pageSize > largestPage {
+	isMeta := order.Uint32(raw[:]) == magic && order.Uint32(raw[4:]) == 2 && order.Uint64(raw[56:]) == sum.Sum64()
+	if !isMeta || pageSize < smallestPage || pageSize > largestPage {
 		return Meta{}, 0
 	}
 	return Meta{
@@ -120,7 +118,8 @@ func (f *File) guessGeometry() {
 					break
 				}
 				flags := order.Uint16(header[8:])
-				if order.Uint64(header[:]) == uint64(id) && (flags == leafFlag || flags == branchFlag || flags == freelistFlag) {
+				knownType := flags == leafFlag || flags == branchFlag || flags == freelistFlag
+				if knownType && order.Uint64(header[:]) == uint64(id) {
 					hits++
 				}
 			}

@@ -48,7 +48,8 @@ type Node struct {
 	hasBuckets bool
 }
 
-// readNode reads into the buffers of through and spare.
+// readNode reads and checks a page. The node's data lies in the buffer of through, and its bounds
+// reuse spare, so it lasts until either is used again.
 func (f *File) readNode(through *readahead.Reader, id uint64, spare []uint32) (Node, error) {
 	if id >= f.Pages() {
 		return Node{}, errors.New("lies past the end of the file")
@@ -95,7 +96,8 @@ func unreadable(err error) error {
 
 func (f *File) inlineNode(bucket Item) (Node, error) {
 	n := Node{file: f, id: bucket.Page, offset: bucket.Offset + bucketHeaderSize, data: bucket.Value[bucketHeaderSize:]}
-	if len(n.data) >= headerSize && n.readHeader(n.data) == nil && n.isLeaf && n.tableEnd() <= int64(len(n.data)) {
+	hasLeafHeader := len(n.data) >= headerSize && n.readHeader(n.data) == nil && n.isLeaf
+	if hasLeafHeader && n.tableEnd() <= int64(len(n.data)) {
 		if extent, ok := n.extent(); ok && extent == int64(len(n.data)) && n.ordered(nil, nil) {
 			return n, nil
 		}
@@ -164,11 +166,14 @@ func (n *Node) flags(i int) uint32 { return n.file.order.Uint32(n.data[headerSiz
 
 // Item returns element i of a leaf.
 func (n *Node) Item(i int) Item {
-	return Item{Key: n.Key(i), Value: n.Value(i), IsBucket: n.IsBucket(i), Page: n.id, Offset: n.offset + int64(n.bounds[2*i+1])}
+	return Item{
+		Key: n.Key(i), Value: n.Value(i), IsBucket: n.IsBucket(i),
+		Page: n.id, Offset: n.offset + int64(n.bounds[2*i+1]),
+	}
 }
 
-// Rows returns the keys and values of a leaf's elements [from, to) as they follow each other. It
-// folds into shape the sizes, which those bytes leave out.
+// Rows returns the keys and values of a leaf's elements [from, to) as one run of bytes. That run does
+// not show where each ends, so Rows also mixes their sizes into the running hash shape.
 func (n *Node) Rows(from, to int, shape uint64) ([]byte, uint64) {
 	const multiplier = 0x9e3779b97f4a7c15
 	for bounds := n.bounds[2*from : 2*to+1]; len(bounds) >= 3; bounds = bounds[2:] {

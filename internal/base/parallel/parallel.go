@@ -1,5 +1,3 @@
-// Package parallel runs work on other goroutines so that a panic there can be reported like any
-// failure, and cannot end the process before it has cleaned up.
 package parallel
 
 import (
@@ -34,7 +32,8 @@ func For(ctx context.Context, count int, work func(context.Context, int) error) 
 
 // Both runs two pieces of work side by side.
 func Both(ctx context.Context, first, second func(context.Context) error) error {
-	return For(ctx, 2, func(ctx context.Context, i int) error { return []func(context.Context) error{first, second}[i](ctx) })
+	work := []func(context.Context) error{first, second}
+	return For(ctx, len(work), func(ctx context.Context, i int) error { return work[i](ctx) })
 }
 
 // Task is background work that cannot fail. The zero value is idle.
@@ -50,7 +49,8 @@ func (t *Task) Start(work func()) {
 
 // Wait panics if the work did.
 func (t *Task) Wait() {
-	if t.running.Wait(); t.failure != nil {
+	t.running.Wait()
+	if t.failure != nil {
 		panic(t.failure)
 	}
 }

@@ -1,7 +1,3 @@
-// Package readahead reads a file through one buffer that follows the access pattern: large reads
-// while the caller moves steadily forwards or backwards, small ones while it jumps.
-//
-// Files are never mapped, because a truncated or failing file would kill the process.
 package readahead
 
 import (
@@ -19,9 +15,9 @@ const (
 type Reader struct {
 	file  io.ReaderAt
 	size  int64
-	start int64
+	start int64 // of held in the file
 	held  []byte
-	span  int64
+	span  int64 // the size of the next read
 }
 
 // New returns a Reader over the first size bytes of file.
@@ -52,6 +48,7 @@ func (r *Reader) Held(offset int64) []byte {
 	return r.held[offset-r.start:]
 }
 
+// move refills the buffer. A step just past either end of it doubles the span, and a jump resets it.
 func (r *Reader) move(offset, length int64) error {
 	end := r.start + int64(len(r.held))
 	from := offset

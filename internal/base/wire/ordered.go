@@ -2,7 +2,7 @@ package wire
 
 // These functions read a message whose fields have numbers below 16 and come in ascending order,
 // as etcd writes its rows and WAL records. They are several times quicker than a Scanner. Each
-// takes a position and returns the next; a message is sound only if the last one is its length.
+// takes a position and returns the next; a message is sound only if the final position is its end.
 
 // Number reads the varint field at a position. If another field or none is there, it gives 0.
 func Number(message []byte, at int, field byte) (value uint64, next int) {
@@ -18,8 +18,8 @@ func Bytes(message []byte, at int, field byte) (value []byte, next int) {
 	return message[start : start+int(length)], start + int(length)
 }
 
-// Length is Bytes up to the start of the value, which is quicker for a message's last field: it is
-// sound only if the length is all that is left.
+// Length reads only the length of the field at a position, and returns where its value starts. It
+// suits a message's last field: the caller must check that exactly length bytes are left.
 func Length(message []byte, at int, field byte) (length uint64, start int) {
 	return tagged(message, at, field<<3|2)
 }
@@ -37,6 +37,6 @@ func tagged(message []byte, at int, tag byte) (value uint64, next int) {
 	return 0, at
 }
 
-// overflow is 2 as the tenth byte of a varint, which has room for one bit: the byte's position
-// times 128, plus its value.
+// A varint overflows 64 bits if it has more than ten bytes, or if its tenth is above 1. tagged tests
+// both in one comparison, of the last byte's position times 128 plus its value with overflow.
 const overflow = 9<<7 + 2

@@ -1,7 +1,3 @@
-// Package wire scans protobuf messages without allocating.
-//
-// Generated types copy every value and silently drop fields they do not know. Evidence needs
-// neither: values are large, and an unknown field must lead to "cannot tell".
 package wire
 
 import (
@@ -31,7 +27,7 @@ func (s *Scanner) Next() bool { return s.at < len(s.message) && !s.bad && s.read
 func (s *Scanner) read() bool {
 	message := s.message
 	// Most fields have a one-byte tag and a one-byte length.
-	if at := s.at; at+1 < len(message) && message[at] > 7 && message[at]&0x87 == byte(protowire.BytesType) && message[at+1] < 0x80 {
+	if at := s.at; at+1 < len(message) && isShortBytesField(message[at], message[at+1]) {
 		if end := at + 2 + int(message[at+1]); end <= len(message) {
 			s.Field, s.Int, s.Bytes, s.IsInt, s.at = int(message[at]>>3), 0, message[at+2:end], false, end
 			return true
@@ -59,11 +55,18 @@ func (s *Scanner) read() bool {
 	return !s.bad
 }
 
+// isShortBytesField reports whether two bytes are the tag of a length-delimited field numbered 1 to
+// 15, and a length below 128.
+func isShortBytesField(tag, length byte) bool {
+	return tag > 7 && tag&0x87 == byte(protowire.BytesType) && length < 0x80
+}
+
 // varint reads the number at a position. On bad bytes, next lies past the end.
 func varint(message []byte, at int) (value uint64, next int) {
 	for shift := 0; uint(at) < uint(len(message)) && shift < 64; shift += 7 {
 		b := message[at]
-		if at, value = at+1, value|uint64(b&0x7f)<<(shift&63); b < 0x80 && (shift < 63 || b < 2) {
+		at, value = at+1, value|uint64(b&0x7f)<<(shift&63)
+		if b < 0x80 && (shift < 63 || b < 2) { // the tenth byte has room for one bit
 			return value, at
 		}
 	}

@@ -13,7 +13,10 @@ import (
 func TestFieldsAreReadAsProtowireReadsThem(t *testing.T) {
 	random, accepted := rand.New(rand.NewPCG(1, 1)), 0
 	for range 50_000 {
-		kind := []protowire.Type{protowire.VarintType, protowire.BytesType, protowire.Fixed32Type, protowire.Fixed64Type}[random.IntN(4)]
+		kinds := []protowire.Type{
+			protowire.VarintType, protowire.BytesType, protowire.Fixed32Type, protowire.Fixed64Type,
+		}
+		kind := kinds[random.IntN(len(kinds))]
 		message := protowire.AppendTag(nil, 3, kind)
 		for range random.IntN(11) {
 			message = append(message, []byte{0x80, 0x80, 0xff}[random.IntN(3)])
@@ -32,11 +35,15 @@ func TestFieldsAreReadAsProtowireReadsThem(t *testing.T) {
 		wantData, _ := protowire.ConsumeBytes(message[1:])
 		switch {
 		case length > 0 && kind == protowire.VarintType:
-			if accepted++; number != wantNumber || s.Int != wantNumber || afterNumber != length || afterData != 0 {
+			accepted++
+			sameValue := number == wantNumber && s.Int == wantNumber
+			if !sameValue || afterNumber != length || afterData != 0 {
 				t.Fatalf("%x: got %d and %d, want %d", message, number, s.Int, wantNumber)
 			}
 		case length > 0 && kind == protowire.BytesType:
-			if accepted++; !bytes.Equal(data, wantData) || !bytes.Equal(s.Bytes, wantData) || afterData != length || afterNumber != 0 {
+			accepted++
+			sameValue := bytes.Equal(data, wantData) && bytes.Equal(s.Bytes, wantData)
+			if !sameValue || afterData != length || afterNumber != 0 {
 				t.Fatalf("%x: got %x and %x, want %x", message, data, s.Bytes, wantData)
 			}
 		case afterNumber != 0 || afterData != 0:

@@ -49,7 +49,9 @@ func main() {
 
 func write(path string) error {
 	all := runtime.NewScheme()
-	if err := errors.Join(scheme.AddToScheme(all), extensions.AddToScheme(all), aggregator.AddToScheme(all)); err != nil {
+	if err := errors.Join(
+		scheme.AddToScheme(all), extensions.AddToScheme(all), aggregator.AddToScheme(all),
+	); err != nil {
 		return err
 	}
 	t := table{Kinds: map[string]string{}, Messages: map[string]map[string]field{}}

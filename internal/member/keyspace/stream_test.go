@@ -49,7 +49,9 @@ func checkBothWays(t *testing.T, content []byte) (streamed keyspace.Range, whole
 }
 
 func TestStreamCheckAgreesWithFirstBreak(t *testing.T) {
-	names := []string{"healthy-3.2", "healthy-3.7", "healthy-mixed-tombstone", "healthy-restored-bumped", "db-leaf-zeroed"}
+	names := []string{
+		"healthy-3.2", "healthy-3.7", "healthy-mixed-tombstone", "healthy-restored-bumped", "db-leaf-zeroed",
+	}
 	brokenOnly, brokenAndLost, lostOnly := 0, 0, 0
 	for seed, name := range names {
 		intact := fixtures.Used(t, filepath.Join(fixtures.Unpack(t, name), "m2/member/snap/db"))
@@ -87,7 +89,8 @@ func TestStreamCheckRemembersManyKeys(t *testing.T) {
 	const keys, firstWrong, lastWrong = 200_000, 210_000, 390_000
 	check := keyspace.NewStreamCheck(0)
 	for n := range int64(2 * keys) {
-		record := bolt.Record{Key: fmt.Append(nil, n%keys), Revision: n + 2, CreateRevision: n%keys + 2, Version: n/keys + 1}
+		key, round := n%keys, n/keys
+		record := bolt.Record{Key: fmt.Append(nil, key), Revision: n + 2, CreateRevision: key + 2, Version: round + 1}
 		if record.Revision == firstWrong || record.Revision == lastWrong {
 			record.Version++
 		}

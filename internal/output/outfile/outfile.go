@@ -1,4 +1,3 @@
-// Package outfile writes a file so that it appears whole or not at all, readable by its owner only.
 package outfile
 
 import (
@@ -74,7 +73,8 @@ func (f *File) Commit() error {
 
 // Discard removes what Commit has not put in place. It is meant to be deferred.
 func (f *File) Discard() {
-	if _ = f.Close(); !f.direct {
+	_ = f.Close()
+	if !f.direct {
 		_ = os.Remove(f.Name())
 	}
 }

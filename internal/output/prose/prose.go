@@ -1,4 +1,3 @@
-// Package prose has the small pieces of English that findings and reports share.
 package prose
 
 import (

@@ -63,11 +63,13 @@ func (b *Builder) Get(options GetOptions, emit func(*KeyValue) error) (*GetSumma
 		if record == nil || record.Tombstone {
 			continue
 		}
-		if summary.Total++; options.CountOnly || b.Limit > 0 && summary.Total > b.Limit {
+		summary.Total++
+		if options.CountOnly || b.Limit > 0 && summary.Total > b.Limit {
 			continue
 		}
 		row := &KeyValue{
-			Key: b.key(b.Table.Key(key)), CreateRevision: record.Create, ModRevision: record.Revision, Version: record.Version,
+			Key:            b.key(b.Table.Key(key)),
+			CreateRevision: record.Create, ModRevision: record.Revision, Version: record.Version,
 			Lease: leaseID(record.Lease), Salvaged: salvaged, Value: b.storedValue(record, !options.Raw),
 		}
 		if err := errors.Join(b.Ctx.Err(), emit(row)); err != nil {
@@ -111,13 +113,15 @@ func revisionToRead(m *member.Member, asked int64) (int64, error) {
 	case m.FromDigest:
 		return 0, errors.New(m.Name + " is a digest, which holds no values")
 	case m.DB == nil:
-		return 0, errors.New(m.Name + " has no db; its log can be read with the wal command, or turned into a db with recover")
+		return 0, errors.New(m.Name +
+			" has no db; its log can be read with the wal command, or turned into a db with recover")
 	case asked == 0 && !m.HasHead():
 		return 1 << 62, nil
 	case asked == 0:
 		return m.DB.History.Head, nil
 	case asked < m.DB.History.Compacted:
-		return 0, fmt.Errorf("revision %d is compacted on %s, which holds %d and later; timeline --key also reads the log", asked, m.Name, m.DB.History.Compacted)
+		return 0, fmt.Errorf("revision %d is compacted on %s, which holds %d and later; "+
+			"timeline --key also reads the log", asked, m.Name, m.DB.History.Compacted)
 	case asked > m.DB.History.Head && m.HasHead():
 		return 0, fmt.Errorf("revision %d is in the future of %s, which is at %d", asked, m.Name, m.DB.History.Head)
 	}

@@ -162,12 +162,14 @@ func pairByPlace(parts []*Files) ([]*Files, error) {
 // joinNearby looks for the WAL's data among the parts that share the first depth elements of its place.
 func joinNearby(log *Files, parts []*Files, depth int) error {
 	var data, folders []*Files
-	logs := 0
+	logs, hasOtherMembers := 0, false
 	for _, part := range parts {
 		switch {
 		case commonPrefix(part.place, log.place) < depth:
 		case part.isLoneWAL():
 			logs++
+		case part.WAL != nil:
+			hasOtherMembers = true
 		case part.wantsWAL() && len(part.All()) > 0:
 			data = append(data, part)
 			if part.LacksWAL {
@@ -195,7 +197,8 @@ func joinNearby(log *Files, parts []*Files, depth int) error {
 				"member; pair them yourself, as in: 'm1=%s,%s'", log.Path, data[0].Path, log.Path)
 		}
 		data = alike
-	} else {
+	} else if !hasOtherMembers {
+		// The folder that holds both is this member's alone, and so gives it its name.
 		data[0].place = data[0].place[:max(depth, 1)]
 	}
 	data[0].join(log)

@@ -5,13 +5,16 @@
 package compare
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -33,6 +36,18 @@ type Options struct {
 	Limit int
 	// TempDir is where archives are unpacked; empty for the system's temporary folder.
 	TempDir string
+	// KeyFile is the file with the digests' key. It is needed to compare a digest with a full member.
+	KeyFile string
+	// Limits bound what is read.
+	Limits Limits
+}
+
+// Limits are sizes in bytes, beyond which Members fails. Each that is 0 has the command's default.
+type Limits struct {
+	DB     int64 // of one db
+	WAL    int64 // of one member's WAL
+	Entry  int64 // of one entry in it
+	Unpack int64 // of all that is unpacked from archives
 }
 
 // Result is the core of the command's JSON report, so a stored report can be unmarshalled into it.
@@ -46,6 +61,28 @@ type Result struct {
 	Keys       Keys      `json:"keys"`
 	Findings   []Finding `json:"findings"`
 	NotChecked []string  `json:"not_checked"`
+	// Members are in the order in which they were given.
+	Members []Member `json:"members"`
+}
+
+// Member is one member or backup. A number that is not known is 0, and an ID "".
+type Member struct {
+	Name            string   `json:"name"`
+	MemberID        string   `json:"member_id"`
+	ClusterID       string   `json:"cluster_id"`
+	Revision        int64    `json:"revision"`
+	CompactRevision int64    `json:"compact_revision"`
+	ConsistentIndex uint64   `json:"consistent_index"`
+	WALCheck        WALCheck `json:"wal_check"`
+}
+
+// WALCheck is whether a db is what the member's own log dictates.
+type WALCheck struct {
+	// Result is match, partial, mismatch or unavailable.
+	Result string `json:"result"`
+	// FirstIndex and LastIndex are the entries that were checked, or 0 if none were.
+	FirstIndex uint64 `json:"first_index"`
+	LastIndex  uint64 `json:"last_index"`
 }
 
 // Divergence is where the histories first part.
@@ -77,6 +114,18 @@ type Finding struct {
 	Severity string   `json:"severity"` // error, warning or info
 	Members  []string `json:"members"`
 	Message  string   `json:"message"`
+	// Proof says what shows it, where the message does not. It holds no guess.
+	Proof     string    `json:"proof"`
+	Witnesses []Witness `json:"witnesses"`
+}
+
+// Witness is a place in the evidence that shows a finding. What does not apply is 0 or "".
+type Witness struct {
+	Member    string `json:"member"`
+	File      string `json:"file"`
+	Offset    int64  `json:"offset"`
+	Revision  int64  `json:"revision"`
+	RaftIndex uint64 `json:"raft_index"`
 }
 
 // Members compares members that are given as on the command line: [NAME=]PATH[,PATH].
@@ -85,26 +134,31 @@ func Members(ctx context.Context, members []string, options Options) (*Result, e
 	if len(members) == 0 {
 		return nil, errors.New("no member was given")
 	}
-	set, err := evidence.Open(ctx, members, evidence.Options{Limits: evidence.DefaultLimits, TempDir: options.TempDir})
+	policy := &redact.Policy{}
+	if options.KeyFile != "" {
+		var err error
+		if policy.Secret, err = redact.ReadSecret(options.KeyFile); err != nil {
+			return nil, err
+		}
+	}
+	given, defaults := options.Limits, evidence.DefaultLimits
+	limits := evidence.Limits{
+		DB: cmp.Or(given.DB, defaults.DB), WAL: cmp.Or(given.WAL, defaults.WAL),
+		Entry: cmp.Or(given.Entry, defaults.Entry), Unpack: cmp.Or(given.Unpack, defaults.Unpack),
+	}
+	set, err := evidence.Open(ctx, members, evidence.Options{Limits: limits, TempDir: options.TempDir})
 	if err != nil {
 		return nil, err
 	}
 	defer set.Close()
-	builder := &report.Builder{Policy: &redact.Policy{}, Limit: max(options.Limit, 0), Ctx: ctx}
-	load := crosscheck.Options{Policy: builder.Policy}
-	load.MaxEntry = evidence.DefaultLimits.Entry
-	if builder.Case, err = crosscheck.Load(ctx, set, load); err != nil {
-		return nil, err
-	}
-	if err := builder.Compare(ctx); err != nil {
-		return nil, err
-	}
-	comparison, err := builder.Comparison()
+	in, err := incident.Analyze(ctx, set, incident.Options{Policy: policy, Load: load.Options{MaxEntry: limits.Entry}, Departures: true})
 	if err != nil {
 		return nil, err
 	}
-	// Going through the JSON form keeps this package and the command from ever disagreeing.
-	encoded, err := json.Marshal(comparison)
-	result := &Result{}
-	return result, errors.Join(err, json.Unmarshal(encoded, result))
+	keys, err := query.OverviewOf(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	shown := report.Options{Policy: policy, Limit: max(options.Limit, 0)}
+	return resultOf(report.NewComparison(in, diagnose.Diagnose(in, policy), keys, shown)), nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
 	"github.com/urfave/cli/v2"
 )
 
@@ -84,27 +85,26 @@ func (p *program) app() *cli.App {
 	return app
 }
 
-func (p *program) execute(ctx context.Context, arguments []string) error {
-	app := p.app()
-	if len(arguments) > 0 {
-		if chosen := app.Command(arguments[0]); chosen != nil && len(chosen.Flags) > 0 {
-			hoisted, err := flagsFirst(arguments[1:], chosen.Flags)
-			if err != nil {
-				return err
+// parse reads the arguments, and returns the work that they ask for. That may be to fail.
+func (p *program) parse(ctx context.Context, arguments []string) (work func() error) {
+	err := parallel.Guard(func() error {
+		app := p.app()
+		if len(arguments) > 0 {
+			if chosen := app.Command(arguments[0]); chosen != nil && len(chosen.Flags) > 0 {
+				hoisted, err := flagsFirst(arguments[1:], chosen.Flags)
+				if err != nil {
+					return err
+				}
+				arguments = append(arguments[:1:1], hoisted...)
 			}
-			arguments = append(arguments[:1:1], hoisted...)
 		}
+		return app.RunContext(ctx, append([]string{app.Name}, arguments...))
+	})
+	if err != nil || p.chosen == nil {
+		return func() error { return err }
 	}
-	parsing.Lock()
-	err := app.RunContext(ctx, append([]string{app.Name}, arguments...))
-	if parsing.Unlock(); err != nil || p.chosen == nil {
-		return err
-	}
-	return p.chosen()
+	return p.chosen
 }
-
-// parsing guards cli's global help flag, which it writes to, against tests that run side by side.
-var parsing sync.Mutex
 
 // flagsFirst lets flags follow the members: cli stops parsing at the first positional argument.
 func flagsFirst(arguments []string, known []cli.Flag) ([]string, error) {

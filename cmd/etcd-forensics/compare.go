@@ -7,9 +7,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 )
 
 func compareCommand() *command {
@@ -29,27 +30,30 @@ func runCompare(s *invocation) error {
 	if s.format == "html" && !s.flags.IsSet("limit") {
 		s.limit = 0
 	}
-	b, err := s.load(crosscheck.Options{}, true)
+	in, err := s.analyze(incident.Options{Departures: true})
 	if err != nil {
 		return err
 	}
-	comparison, err := b.Comparison()
+	keys, err := query.OverviewOf(s.ctx, in)
 	if err != nil {
 		return err
 	}
+	comparison := report.NewComparison(in, diagnose.Diagnose(in, s.policy), keys, s.reportOptions())
 	s.exitCode = exitCodeOf(&comparison.Verification, failOn)
 	if s.format == "text" || s.format == "json" {
 		return show(s, comparison, (*render.Text).Comparison)
 	}
 	stop := s.announce("Computing checksums of the evidence...")
-	attachment, err := b.FullReport(comparison, "etcd-forensics "+versionText())
-	if stop(); err != nil {
+	sums, err := query.Checksums(s.ctx, in)
+	stop()
+	if err != nil {
 		return err
 	}
+	full := report.NewFullReport(in, comparison, sums, "etcd-forensics "+versionText(), s.reportOptions())
 	if s.format == "html" {
-		return render.HTML(s.result, attachment)
+		return render.HTML(s.result, full)
 	}
-	return render.Markdown(s.result, attachment)
+	return render.Markdown(s.result, full)
 }
 
 func (s *invocation) failOn() diagnose.Severity {

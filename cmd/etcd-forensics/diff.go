@@ -5,9 +5,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 )
 
 func diffCommand() *command {
@@ -29,15 +30,25 @@ nothing differs, 1 if anything does, and 3 if it cannot tell.`,
 
 func runDiff(s *invocation) error {
 	s.exclusive("rev", "heads")
-	options := report.DiffOptions{Filter: s.filter(), Revision: s.number("rev", 0), Heads: s.flags.Bool("heads"), RevisionOnly: s.flags.Bool("revision-only")}
-	b, err := s.load(crosscheck.Options{}, true)
+	filter, revision := s.filter(), s.number("rev", 0)
+	in, err := s.analyze(incident.Options{})
 	if err != nil {
 		return err
 	}
-	diff, err := b.Diff(options)
+	point := query.AtHeads(in)
+	if revision != 0 {
+		point, err = query.AtRevision(in, revision)
+	} else if !s.flags.Bool("heads") {
+		point, err = query.AtOneIndex(s.ctx, in)
+	}
 	if err != nil {
 		return err
 	}
+	keys, err := query.DiffKeys(s.ctx, in, point, filter)
+	if err != nil {
+		return err
+	}
+	diff := report.NewDiff(in, keys, s.flags.Bool("revision-only"), s.reportOptions())
 	s.warnOfProblems()
 	s.exitCode = map[string]int{"same": exitOK, "different": exitFound, "inconclusive": exitInconclusive}[diff.Result]
 	return show(s, diff, (*render.Text).Diff)

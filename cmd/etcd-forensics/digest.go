@@ -7,8 +7,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/digest"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -40,11 +41,11 @@ func runDigest(s *invocation) error {
 	if err != nil {
 		return err
 	}
-	b, err := s.load(crosscheck.Options{AskEtcd: true}, false)
+	in, err := s.analyze(incident.Options{Depth: incident.Alone, Load: load.Options{AskEtcd: true}})
 	if err != nil {
 		return err
 	}
-	if err := digest.Write(s.ctx, file, b.Members[0], s.policy); err != nil {
+	if err := digest.Write(s.ctx, file, in.Members[0].Checked, s.policy); err != nil {
 		return err
 	}
 	if err := file.Commit(); err != nil {

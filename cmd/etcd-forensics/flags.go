@@ -13,7 +13,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -118,8 +118,8 @@ func (s *invocation) exclusive(names ...string) {
 	}
 }
 
-func (s *invocation) filter() report.Filter {
-	var filter report.Filter
+func (s *invocation) filter() query.Filter {
+	var filter query.Filter
 	s.exclusive("key", "prefix")
 	if s.flags.IsSet("key") {
 		filter.Keys = &request.Span{Key: redact.Typed(s.flags.String("key"))}

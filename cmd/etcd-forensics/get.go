@@ -6,10 +6,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -37,24 +38,25 @@ double quotes may hold escapes, as in '"a\x00b"'. It exits 3 if damage could cha
 func runGet(s *invocation) error {
 	s.exclusive("prefix", "from-key")
 	s.exclusive("keys-only", "print-value-only", "count-only")
-	options := report.GetOptions{
-		Keys: s.keysToGet(), Revision: s.number("rev", 0),
-		Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only"),
-	}
+	keys, revision := s.keysToGet(), s.number("rev", 0)
+	options := report.GetOptions{Options: s.reportOptions(), Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only")}
 	s.policy.ShowValues = !s.flags.Bool("keys-only")
 	if err := s.onlyMember(); err != nil {
 		return err
 	}
-	onlyTheseKeys := member.Options{Only: &options.Keys, SkipLog: true}
-	b, err := s.load(crosscheck.Options{Options: onlyTheseKeys, SkipCheck: true}, false)
+	in, err := s.analyze(incident.Options{Depth: incident.FilesOnly, Load: load.Options{Only: &keys, SkipLog: true}})
 	if err != nil {
 		return err
 	}
 	s.warnOfProblems()
+	lookup, err := query.Get(in.Members[0], keys, revision)
+	if err != nil {
+		return err
+	}
 	valuesOnly := s.flags.Bool("print-value-only")
 	rows := render.KeyValues{Text: s.page(), ValuesOnly: valuesOnly, Verbatim: valuesOnly && !s.onTerminal}
 	produce := func(emit func(*report.KeyValue) error) (*report.GetSummary, error) {
-		summary, err := b.Get(options, emit)
+		summary, err := report.StreamKeys(in, lookup, options, emit)
 		if err == nil && !summary.Certain {
 			for _, doubt := range summary.Notes {
 				s.note(doubt)

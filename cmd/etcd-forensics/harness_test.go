@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -26,10 +27,17 @@ type outcome struct {
 	out, err string
 }
 
+// parsing guards cli's global help flag, which it writes to, against tests that run side by side.
+var parsing sync.Mutex
+
 func invoke(t *testing.T, arguments ...string) outcome {
 	t.Helper()
 	var out, err bytes.Buffer
-	code := run(t.Context(), arguments, streams{strings.NewReader(""), &out, &err})
+	p := &program{streams: streams{strings.NewReader(""), &out, &err}}
+	parsing.Lock()
+	work := p.parse(t.Context(), arguments)
+	parsing.Unlock()
+	code := p.run(t.Context(), work)
 	if strings.Contains(err.String(), "internal error") {
 		t.Fatalf("%v: %s", arguments, &err)
 	}

@@ -3,8 +3,10 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 )
 
 func inspectCommand() *command {
@@ -20,14 +22,14 @@ and etcdutl snapshot status, so they can be checked against a live cluster.`,
 
 func runInspect(s *invocation) error {
 	revision := s.number("rev", 0)
-	b, err := s.load(crosscheck.Options{}, false)
+	in, err := s.analyze(incident.Options{Depth: incident.Alone})
 	if err != nil {
 		return err
 	}
-	hashes, err := b.Hashes(s.ctx, revision)
+	hashes, err := query.HashesOf(s.ctx, in, revision)
 	if err != nil {
 		return err
 	}
 	s.warnOfProblems()
-	return show(s, b.Inspect(hashes), (*render.Text).Inspection)
+	return show(s, report.NewInspection(in, hashes, s.reportOptions()), (*render.Text).Inspection)
 }

@@ -14,11 +14,11 @@ import (
 	"golang.org/x/term"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -122,20 +122,20 @@ func (s *invocation) create(flag string, existing outfile.Existing) (*outfile.Fi
 	return file, err
 }
 
-// load opens and reads the members, and compares them if asked to.
-func (s *invocation) load(options crosscheck.Options, compare bool) (*report.Builder, error) {
+// analyze opens the evidence, if that has not been done, and analyses it.
+func (s *invocation) analyze(options incident.Options) (*incident.Incident, error) {
 	if s.set == nil {
 		if err := s.open(); err != nil {
 			return nil, err
 		}
 	}
 	defer s.showProgress()()
-	options.Policy, options.MaxEntry = s.policy, s.limits.Entry
-	loaded, err := crosscheck.Load(s.ctx, s.set, options)
-	if err == nil && compare {
-		err = loaded.Compare(s.ctx)
-	}
-	return &report.Builder{Case: loaded, Policy: s.policy, Limit: s.limit, Ctx: s.ctx}, err
+	options.Policy, options.Load.MaxEntry = s.policy, s.limits.Entry
+	return incident.Analyze(s.ctx, s.set, options)
+}
+
+func (s *invocation) reportOptions() report.Options {
+	return report.Options{Policy: s.policy, Limit: s.limit}
 }
 
 // onlyMember opens the evidence of a command that works on one member.

@@ -37,16 +37,16 @@ func main() {
 		debug.SetGCPercent(30)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	code := run(ctx, os.Args[1:], streams{os.Stdin, os.Stdout, os.Stderr})
+	p := &program{streams: streams{os.Stdin, os.Stdout, os.Stderr}}
+	code := p.run(ctx, p.parse(ctx, os.Args[1:]))
 	stop()
 	os.Exit(code)
 }
 
 // run is the only place where errors become exit codes.
-func run(ctx context.Context, arguments []string, std streams) int {
-	p := &program{streams: std}
+func (p *program) run(ctx context.Context, work func() error) int {
 	done := make(chan error, 1)
-	go func() { done <- parallel.Guard(func() error { return p.execute(ctx, arguments) }) }()
+	go func() { done <- parallel.Guard(work) }()
 	var err error
 	select {
 	case err = <-done:
@@ -60,12 +60,12 @@ func run(ctx context.Context, arguments []string, std streams) int {
 	p.cleanUp()
 	switch {
 	case ctx.Err() != nil:
-		_, _ = fmt.Fprintln(std.err, "etcd-forensics: interrupted")
+		_, _ = fmt.Fprintln(p.err, "etcd-forensics: interrupted")
 		return exitInterrupted
 	case errors.Is(err, syscall.EPIPE):
 		return p.exitCode
 	case err != nil:
-		_, _ = fmt.Fprintln(std.err, "etcd-forensics:", redact.Defuse(withRemedy(err)))
+		_, _ = fmt.Fprintln(p.err, "etcd-forensics:", redact.Defuse(withRemedy(err)))
 		return exitCannotRun
 	}
 	return p.exitCode

@@ -7,7 +7,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
@@ -52,26 +55,30 @@ func runRecover(s *invocation) error {
 	if err := errors.Join(snapshotErr, lostErr); err != nil {
 		return err
 	}
-	b, err := s.load(crosscheck.Options{}, true)
+	in, err := s.analyze(incident.Options{})
 	if err != nil {
 		return err
 	}
-	diagnosis, err := b.Diagnosis()
+	keep, err := s.memberToKeep(in)
 	if err != nil {
 		return err
 	}
-	plan, err := recovery.NewPlan(s.ctx, b.Case, diagnosis.Suspects, s.policy.Name(redact.Member, s.flags.String("keep")))
+	diagnosis := diagnose.Diagnose(in, s.policy)
+	plan, err := recovery.NewPlan(s.ctx, in, diagnosis.Suspects, keep)
 	if err != nil {
 		return err
 	}
-	if s.warnOfProblems(); plan.Base == nil {
-		if s.exitCode = exitInconclusive; snapshotFile != nil || lostFile != nil {
-			return errors.New("the evidence cannot say which side is right; run recover without an output to see the losses, then choose with --keep NAME")
-		}
+	s.warnOfProblems()
+	if plan.Base == nil {
+		s.exitCode = exitInconclusive
+	}
+	if plan.Base == nil && (snapshotFile != nil || lostFile != nil) {
+		return errors.New("the evidence cannot say which side is right; " +
+			"run recover without an output to see the losses, then choose with --keep NAME")
 	}
 	var snapshot *report.Snapshot
 	if snapshotFile != nil {
-		if snapshot, err = s.writeSnapshot(b, plan, target, snapshotFile); err != nil {
+		if snapshot, err = s.writeSnapshot(in, plan, target, snapshotFile); err != nil {
 			return err
 		}
 	}
@@ -80,28 +87,41 @@ func runRecover(s *invocation) error {
 			return err
 		}
 	}
-	return show(s, b.Recovery(diagnosis.Verdict, plan, snapshot), (*render.Text).Recovery)
+	return show(s, report.NewRecovery(in, diagnosis.Verdict, plan, snapshot, s.reportOptions()), (*render.Text).Recovery)
 }
 
-func (s *invocation) writeSnapshot(b *report.Builder, plan *recovery.Plan, target recovery.Target, file *outfile.File) (*report.Snapshot, error) {
+// memberToKeep returns the member that --keep names, or nil if it is not given.
+func (s *invocation) memberToKeep(in *incident.Incident) (*incident.Member, error) {
+	name := s.policy.Name(redact.Member, s.flags.String("keep"))
+	if name == "" {
+		return nil, nil
+	}
+	if named := in.Where(func(m *incident.Member) bool { return m.Name == name }); len(named) > 0 {
+		return named[0], nil
+	}
+	return nil, fmt.Errorf("--keep %s names no member; the members are %s", name, prose.And(crosscheck.Names(in.Members)))
+}
+
+func (s *invocation) writeSnapshot(in *incident.Incident, plan *recovery.Plan, target recovery.Target, file *outfile.File) (*report.Snapshot, error) {
 	defer s.announce("Writing the snapshot and reading it back...")()
-	state, err := recovery.Rebuild(s.ctx, b.Case, plan, target)
+	state, err := recovery.Rebuild(s.ctx, in, plan, target)
 	if err != nil {
 		return nil, err
 	}
-	if len(state.Losses) > 0 && !s.flags.Bool("allow-loss") {
-		return nil, fmt.Errorf("the snapshot would not be exact: %s. Add more evidence, or accept this with --allow-loss", strings.Join(state.Losses, "; "))
+	if len(state.Shortfalls) > 0 && !s.flags.Bool("allow-loss") {
+		return nil, fmt.Errorf("the snapshot would not be exact: %s. Add more evidence, or accept this with --allow-loss",
+			strings.Join(report.Shortfalls(state), "; "))
 	}
 	trailer, err := state.Write(s.ctx, file.File)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write the snapshot: %w", err)
 	}
-	return b.Snapshot(state, s.flags.String("output"), trailer), file.Commit()
+	return report.NewSnapshot(in, state, s.flags.String("output"), trailer, s.reportOptions()), file.Commit()
 }
 
 func exportLost(plan *recovery.Plan, file *outfile.File) error {
 	if plan.Kept != nil {
-		if err := plan.Kept.ExportLost(file); err != nil {
+		if err := report.ExportLost(file, plan.Kept); err != nil {
 			return err
 		}
 	}

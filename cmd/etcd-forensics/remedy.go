@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 )
 
 // secretsHint follows every mention of a hidden Secret.
@@ -20,6 +22,12 @@ var limitFlags = map[evidence.LimitKind]string{
 func withRemedy(err error) string {
 	if limit, ok := errors.AsType[*evidence.LimitError](err); ok {
 		return err.Error() + "; raise it with " + limitFlags[limit.Kind]
+	}
+	if _, ok := errors.AsType[*incident.KeyNeededError](err); ok {
+		return err.Error() + " with --key-file"
+	}
+	if _, ok := errors.AsType[*query.CompactedError](err); ok {
+		return err.Error() + "; timeline --key also reads the log"
 	}
 	scratch, ok := errors.AsType[*evidence.ScratchError](err)
 	switch {

@@ -6,10 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -28,7 +29,7 @@ Starts, elections, membership changes, compactions, snapshots and alarms appear 
 			leaseFlag(),
 			valued("from-rev", "start at `REVISION`"), valued("to-rev", "end with `REVISION`"), valued("rev", "only this `REVISION`"),
 			toggle("events", "only what happened to the cluster, not to keys"),
-			valued("election", "list the holders of the election or lock under `PREFIX`"),
+			valued("election", "list the holders of the lock, the election or the Kubernetes Leases under `PREFIX`"),
 		}, valueFlags()),
 		action: runTimeline,
 	}
@@ -42,27 +43,40 @@ func runTimeline(s *invocation) error {
 	s.exclusive("rev", "to-rev")
 	s.exclusive("events", "key", "prefix")
 	only := s.number("rev", 0)
-	filter := report.TimelineFilter{Filter: s.filter(), FromRevision: s.number("from-rev", only), ToRevision: s.number("to-rev", only), EventsOnly: s.flags.Bool("events")}
-	if filter.ToRevision != 0 && filter.ToRevision < filter.FromRevision {
+	filter, from, to := s.filter(), s.number("from-rev", only), s.number("to-rev", only)
+	if to != 0 && to < from {
 		s.reject("--to-rev lies before --from-rev")
 	}
 	if s.flags.IsSet("election") && s.format == "jsonl" {
 		s.reject("--election takes --format text or json")
 	}
-	b, err := s.load(crosscheck.Options{Options: member.Options{SkipCompacted: filter.FromRevision > 0}}, true)
+	in, err := s.analyze(incident.Options{})
 	if err != nil {
 		return err
 	}
-	if s.warnOfProblems(); s.flags.IsSet("election") {
-		election, err := b.Election(redact.Typed(s.flags.String("election")))
+	s.warnOfProblems()
+	if s.flags.IsSet("election") {
+		election, err := query.ElectionUnder(s.ctx, in, redact.Typed(s.flags.String("election")))
 		if err != nil {
 			return err
 		}
-		return show(s, election, (*render.Text).Election)
+		return show(s, report.NewElection(in, election, s.reportOptions()), (*render.Text).Election)
 	}
-	rows := &render.Rows{Text: s.page(), NameWidth: max(len("members"), min(len(strings.Join(crosscheck.Names(b.Members), " ")), 30))}
-	produce := func(emit func(*report.TimelineRow) error) (*report.TimelineSummary, error) {
-		return b.Timeline(filter, emit)
+	answers := report.Timeline{WithEvents: filter == query.Filter{}, From: from, To: to}
+	if !s.flags.Bool("events") {
+		if answers.Histories, err = query.Histories(s.ctx, in, from); err != nil {
+			return err
+		}
 	}
-	return stream(s, produce, rows.Timeline, rows.TimelineSummary)
+	if !answers.WithEvents && from == 0 {
+		if answers.Requests, err = query.UnshownRequests(s.ctx, answers.Histories, filter); err != nil {
+			return err
+		}
+	}
+	answers.Revisions = query.Revisions(s.ctx, in, answers.Histories, filter, from, to)
+	allNames := strings.Join(crosscheck.Names(in.Members), " ")
+	rows := &render.Rows{Text: s.page(), NameWidth: max(len("members"), min(len(allNames), 30))}
+	return stream(s, func(emit func(*report.TimelineRow) error) (*report.TimelineSummary, error) {
+		return report.StreamTimeline(in, answers, s.reportOptions(), emit)
+	}, rows.Timeline, rows.TimelineSummary)
 }

@@ -3,8 +3,11 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
 
 func verifyCommand() *command {
@@ -19,14 +22,11 @@ etcd would start. For a saved snapshot, it says whether snapshot restore would a
 
 func runVerify(s *invocation) error {
 	failOn := s.failOn()
-	b, err := s.load(crosscheck.Options{AskEtcd: true}, false)
+	in, err := s.analyze(incident.Options{Depth: incident.Alone, Load: load.Options{AskEtcd: true}, Departures: true})
 	if err != nil {
 		return err
 	}
-	verification, err := b.Verify()
-	if err != nil {
-		return err
-	}
+	verification := report.NewVerification(in, diagnose.Diagnose(in, s.policy), s.reportOptions())
 	s.exitCode = exitCodeOf(verification, failOn)
 	return show(s, verification, (*render.Text).Verification)
 }

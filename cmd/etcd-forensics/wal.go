@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -39,31 +39,43 @@ func runWAL(s *invocation) error {
 	s.exclusive("around", "to-index")
 	s.exclusive("records", "key", "prefix")
 	s.exclusive("records", "lease")
-	records := s.flags.Bool("records")
-	filter := report.LogFilter{
+	records, totalsOnly := s.flags.Bool("records"), s.flags.Bool("totals")
+	filter := query.LogFilter{
 		Filter: s.filter(), FromIndex: uint64(s.number("from-index", 0)), ToIndex: uint64(s.number("to-index", 0)),
-		Types: s.entryTypes(records), TotalsOnly: s.flags.Bool("totals"),
+		Types: s.entryTypes(records),
 	}
-	if around := uint64(s.number("around", 0)); s.flags.IsSet("around") {
+	if s.flags.IsSet("around") {
+		around := uint64(s.number("around", 0))
 		filter.FromIndex, filter.ToIndex = max(around, context)-context, around+context
 	}
 	if filter.ToIndex != 0 && filter.ToIndex < filter.FromIndex {
 		s.reject("--to-index lies before --from-index")
 	}
-	b, err := s.load(crosscheck.Options{Options: member.Options{SkipCompacted: true}, SkipCheck: records || filter.TotalsOnly}, false)
+	// Only a listing of entries shows what they did, and only a key filter asks for it.
+	depth := incident.Together
+	if records || totalsOnly && filter.Keys == nil {
+		depth = incident.FilesOnly
+	}
+	in, err := s.analyze(incident.Options{Depth: depth})
 	if err != nil {
 		return err
 	}
 	s.warnOfProblems()
 	rows := &render.Rows{Text: s.page()}
 	if records {
-		produce := func(emit func(*report.RecordRow) error) (*report.LogSummary, error) {
-			return b.Records(filter, s.limits.Entry, emit)
-		}
-		return stream(s, produce, rows.Record, rows.LogSummary)
+		log := report.Log[query.RecordVisit]{TotalsOnly: totalsOnly, List: func(m *incident.Member, visit query.RecordVisit) error {
+			return query.Records(s.ctx, m, filter, s.limits.Entry, visit)
+		}}
+		return stream(s, func(emit func(*report.RecordRow) error) (*report.LogSummary, error) {
+			return report.StreamRecords(in, log, s.reportOptions(), emit)
+		}, rows.Record, rows.LogSummary)
 	}
-	produce := func(emit func(*report.EntryRow) error) (*report.LogSummary, error) { return b.Entries(filter, emit) }
-	return stream(s, produce, rows.Entry, rows.LogSummary)
+	log := report.Log[query.EntryVisit]{TotalsOnly: totalsOnly, List: func(m *incident.Member, visit query.EntryVisit) error {
+		return query.Entries(s.ctx, m, filter, visit)
+	}}
+	return stream(s, func(emit func(*report.EntryRow) error) (*report.LogSummary, error) {
+		return report.StreamEntries(in, log, s.reportOptions(), emit)
+	}, rows.Entry, rows.LogSummary)
 }
 
 func (s *invocation) entryTypes(records bool) []string {

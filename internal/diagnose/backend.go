@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
-func (d *diagnosis) backend(m *member.Member) {
+func (d *diagnosis) backend(m *incident.Member) {
 	db := m.DB
 	if db.BadChecksum {
 		d.add(Finding{
@@ -29,7 +30,7 @@ func (d *diagnosis) backend(m *member.Member) {
 	}
 	f := Finding{Code: DBCorrupt, Headline: "the db of " + m.Name + " is corrupt", Next: rebuildStep}
 	if len(db.Damage) == 0 {
-		if db.Break != 0 && d.Blame[m] == nil && !d.differsAt(m, db.Break) {
+		if db.Break != 0 && m.Blame == nil && !d.differsAt(m, db.Break) {
 			f.Message = fmt.Sprintf("The pages of %s are sound, but revision %d is absent or does not follow from the ones before it.", m.Name, db.Break)
 			f.Witnesses = []Witness{d.recordWitness(m, db.Break)}
 			d.add(f, m)
@@ -54,7 +55,7 @@ func (d *diagnosis) backend(m *member.Member) {
 	d.add(f, m)
 }
 
-func (d *diagnosis) erasedPuts(m *member.Member) int {
+func (d *diagnosis) erasedPuts(m *incident.Member) int {
 	erased := m.Best().ErasedPuts
 	for _, pair := range d.Pairs {
 		if pair.Has(m) && pair.Keys != nil && pair.Other(m).DB.History.Compacted < m.DB.History.Compacted {
@@ -64,7 +65,7 @@ func (d *diagnosis) erasedPuts(m *member.Member) int {
 	return erased
 }
 
-func (d *diagnosis) differsAt(m *member.Member, revision int64) bool {
+func (d *diagnosis) differsAt(m *incident.Member, revision int64) bool {
 	for _, pair := range d.Pairs {
 		if pair.Has(m) && pair.Split != nil && pair.Split.Revision <= revision && pair.Other(m).DB.Break != 0 {
 			return true
@@ -89,7 +90,7 @@ func LostRevisions(h *keyspace.History) string {
 	return prose.Some(spans, len(h.Lost))
 }
 
-func (d *diagnosis) lostKeys(m *member.Member) string {
+func (d *diagnosis) lostKeys(m *incident.Member) string {
 	keys := m.DB.History
 	if len(keys.Lost) == 0 {
 		if unreadable := m.DB.State.Unreadable; len(unreadable) > 0 {
@@ -99,9 +100,9 @@ func (d *diagnosis) lostKeys(m *member.Member) string {
 	}
 	parts := []string{"Unreadable: " + LostRevisions(keys) + "."}
 	last := min(keys.Lost[len(keys.Lost)-1].Last, keys.Head)
-	holders := d.Where(func(peer *member.Member) bool {
+	holders := d.Where(func(peer *incident.Member) bool {
 		pair := d.Pair(m, peer)
-		return pair != nil && pair.IsLinked() && peer.HasKeys() && len(peer.DB.Damage) == 0 && !d.IsWrong(peer) && peer.DB.History.Head >= last
+		return pair != nil && pair.Link >= crosscheck.ByPast && peer.HasKeys() && len(peer.DB.Damage) == 0 && !d.IsWrong(peer) && peer.DB.History.Head >= last
 	})
 	if len(holders) > 0 {
 		parts = append(parts, fmt.Sprintf("%s %s a good copy.", names(holders), prose.Pick(len(holders), "holds", "hold")))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
@@ -27,13 +28,13 @@ func (d *diagnosis) leases() {
 		}
 	}
 	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool {
-		return p.Control().LeasesDiffer() && !d.has(LeaseMismatch, p.A) && !d.has(LeaseMismatch, p.B)
+		return p.Control.LeasesDiffer() && !d.has(LeaseMismatch, p.A) && !d.has(LeaseMismatch, p.B)
 	})
 	if len(pairs) > 0 {
 		var clauses []string
 		f, pair := Finding{Code: LeaseMismatch}, pairs[0]
-		for _, m := range []*member.Member{pair.A, pair.B} {
-			if lacking := pair.Control().Lacking[m]; len(lacking) > 0 {
+		for _, m := range []*incident.Member{pair.A, pair.B} {
+			if lacking := pair.Control.Lacking[m]; len(lacking) > 0 {
 				clauses = append(clauses, fmt.Sprintf("%s has %s, which %s lacks", pair.Other(m).Name, leaseList(lacking), m.Name))
 			}
 			f.Witnesses = append(f.Witnesses, d.recordWitness(m, 0))
@@ -43,12 +44,12 @@ func (d *diagnosis) leases() {
 			f.Headline, f.Next = "the members hold different leases", chooseStep
 			f.Consequences = "When such a lease ends, its keys are deleted only where it exists."
 		}
-		if wrong := slices.DeleteFunc(slices.Clone(members), func(m *member.Member) bool { return !d.IsWrong(m) }); len(wrong) > 0 {
+		if wrong := slices.DeleteFunc(slices.Clone(members), func(m *incident.Member) bool { return !d.IsWrong(m) }); len(wrong) > 0 {
 			members = wrong
 		}
 		d.add(f, members...)
 	}
-	for _, m := range d.Where(func(m *member.Member) bool { return m.HasKeys() && !d.has(LeaseMismatch, m) && d.Blame[m] == nil }) {
+	for _, m := range d.Where(func(m *incident.Member) bool { return m.HasKeys() && !d.has(LeaseMismatch, m) && m.Blame == nil }) {
 		if orphaned := m.DB.OrphanedLeases(); len(orphaned) > 0 {
 			message := fmt.Sprintf("%s has live keys on %s, which its db lacks. They will never expire.", m.Name, leaseList(slices.Sorted(maps.Keys(orphaned))))
 			d.add(Finding{Code: LeaseOrphaned, Message: message, Next: "Compare with a peer, and delete the keys by hand if all agree."}, m)
@@ -56,7 +57,7 @@ func (d *diagnosis) leases() {
 	}
 }
 
-func (d *diagnosis) leasesAgainstLog(m *member.Member, lost, extra []int64) {
+func (d *diagnosis) leasesAgainstLog(m *incident.Member, lost, extra []int64) {
 	f := Finding{Code: LeaseMismatch, Headline: "the leases of " + m.Name + " are not what its log dictates", Next: recoverStep}
 	f.Witnesses = []Witness{d.recordWitness(m, 0)}
 	if len(lost) > 0 {
@@ -80,20 +81,20 @@ func (d *diagnosis) leasesAgainstLog(m *member.Member, lost, extra []int64) {
 	d.add(f, m)
 }
 
-func (d *diagnosis) hasDriftedAuth(m *member.Member) bool {
+func (d *diagnosis) hasDriftedAuth(m *incident.Member) bool {
 	own := m.DB.State.Auth.Revision
 	if dictated := m.Best().AuthRevision; dictated != 0 {
 		return own > dictated
 	}
-	return slices.ContainsFunc(d.Pairs, func(p *crosscheck.Pair) bool {
-		return p.Has(m) && p.Control().AuthCompared && own > max(p.Other(m).DB.State.Auth.Revision, 1)
-	})
+	return len(d.PeersWhere(m, func(peer *incident.Member, p *crosscheck.Pair) bool {
+		return p.Control.AuthCompared && own > max(peer.DB.State.Auth.Revision, 1)
+	})) > 0
 }
 
 func (d *diagnosis) auth() {
-	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Control().AuthDiffers })
-	drifted := d.Where(func(m *member.Member) bool { return m.HasKeys() && d.hasDriftedAuth(m) })
-	departed := d.Where(func(m *member.Member) bool { return m.Best().AuthDiffers })
+	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Control.AuthDiffers })
+	drifted := d.Where(func(m *incident.Member) bool { return m.HasKeys() && d.hasDriftedAuth(m) })
+	departed := d.Where(func(m *incident.Member) bool { return m.Best().AuthDiffers })
 	f := Finding{Code: AuthMismatch}
 	switch {
 	case len(departed) > 0:
@@ -104,8 +105,8 @@ func (d *diagnosis) auth() {
 			expected = fmt.Sprintf("the %d that the log dictates", dictated)
 		}
 		members, f.Message = drifted, fmt.Sprintf("The auth revision of %s is %d, more than %s.", m.Name, m.DB.State.Auth.Revision, expected)
-		if d.Blame[m] == nil {
-			f.KnownBug, f.Consequences = authReplayBug, "With auth on, it denies writes that come through members with a lower one."
+		if m.Blame == nil {
+			f.KnownBug, f.Consequences = cite(release.AuthReplayed, m, 0), "With auth on, it denies writes that come through members with a lower one."
 		}
 	case len(pairs) > 0:
 		f.Message = fmt.Sprintf("%s and %s have different auth state at the same point of the log.", pairs[0].A.Name, pairs[0].B.Name)
@@ -115,20 +116,20 @@ func (d *diagnosis) auth() {
 	for _, m := range members {
 		f.Witnesses = append(f.Witnesses, d.recordWitness(m, 0))
 	}
-	if d.Blame[members[0]] == nil {
+	if members[0].Blame == nil {
 		f.Next = "Compare them with inspect, and rebuild the odd member before it refuses a write."
 	}
 	d.add(f, members...)
 }
 
 func (d *diagnosis) alarms() {
-	if pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Control().AlarmsDiffer }); len(pairs) > 0 {
+	if pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Control.AlarmsDiffer }); len(pairs) > 0 {
 		d.add(Finding{
 			Code: AlarmMismatch, Message: fmt.Sprintf("%s and %s have different alarms at the same point of the log.", pairs[0].A.Name, pairs[0].B.Name),
 			Consequences: "One would refuse writes that the other applies.", Next: "Run etcdctl alarm disarm before any further write.",
 		}, members...)
 	}
-	d.oncePerMessage(func(m *member.Member) []Finding {
+	d.oncePerMessage(func(m *incident.Member) []Finding {
 		var found []Finding
 		for _, alarm := range m.DB.State.Alarms {
 			f := Finding{Code: AlarmActive, Message: fmt.Sprintf("A %s alarm is raised for member %s, so writes are refused.", member.AlarmName(alarm.Type), prose.ID(alarm.Member))}
@@ -142,10 +143,10 @@ func (d *diagnosis) alarms() {
 }
 
 // oncePerMessage runs a rule on each db, and merges the findings that read the same.
-func (d *diagnosis) oncePerMessage(rule func(*member.Member) []Finding) {
+func (d *diagnosis) oncePerMessage(rule func(*incident.Member) []Finding) {
 	var distinct []Finding
-	holders := map[string][]*member.Member{}
-	for _, m := range d.Where((*member.Member).HasState) {
+	holders := map[string][]*incident.Member{}
+	for _, m := range d.Where((*incident.Member).HasState) {
 		for _, f := range rule(m) {
 			if holders[f.Message] == nil {
 				distinct = append(distinct, f)
@@ -159,44 +160,4 @@ func (d *diagnosis) oncePerMessage(rule func(*member.Member) []Finding) {
 		}
 		d.add(f, holders[f.Message]...)
 	}
-}
-
-func (d *diagnosis) membership() {
-	d.oncePerMessage(func(m *member.Member) []Finding {
-		if len(m.RosterConflicts) == 0 {
-			return nil
-		}
-		f := Finding{Code: MembershipMismatch, Next: "Mend it before upgrading to 3.6, which trusts the db's list."}
-		var clauses []string
-		for _, conflict := range m.RosterConflicts {
-			clauses = append(clauses, fmt.Sprintf("%s is %s in the db and %s in the raft snapshot and log", prose.ID(conflict.ID), role(conflict.InDB), role(conflict.InRaft)))
-			if conflict.InDB == member.Learner && conflict.InRaft == member.Voter {
-				f.KnownBug = promotionBug
-			} else if conflict.InRaft == member.Absent {
-				f.KnownBug = ghostMemberBug
-			}
-		}
-		if f.Message = "Member " + strings.Join(clauses, "; ") + "."; !m.Release().MayHave(release.TrustsV2Membership) {
-			f.Next = "Check etcdctl member list on each member; this release trusts the db's list."
-		}
-		return []Finding{f}
-	})
-	for _, m := range d.Members {
-		same := d.Where(func(other *member.Member) bool {
-			return m.ID() != 0 && other.ID() == m.ID() && other.Log.ClusterID == m.Log.ClusterID
-		})
-		if len(same) > 1 && same[0] == m {
-			d.add(Finding{
-				Code: DuplicateMember, Message: fmt.Sprintf("%s are the same member, %s, so they are one witness.", names(same), prose.ID(m.ID())),
-				Next: "Check whether a member was left out when the volumes were copied.",
-			}, same...)
-		}
-	}
-}
-
-func role(r member.Role) string {
-	if r == member.Absent {
-		return string(r)
-	}
-	return "a " + string(r)
 }

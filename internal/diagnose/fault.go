@@ -4,10 +4,15 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -15,31 +20,30 @@ const recoverStep = "Stop the wrong members, then run recover for a plan."
 
 // provedFaults reports what the logs prove, once for all members that share a fault.
 func (d *diagnosis) provedFaults() {
-	done := map[*member.Member]bool{}
+	isReported := map[*incident.Member]bool{}
 	for _, m := range d.Members {
-		blame := d.Blame[m]
-		if blame == nil || done[m] {
+		if m.Blame == nil || isReported[m] {
 			continue
 		}
-		sharing := d.Where(func(other *member.Member) bool {
-			b := d.Blame[other]
-			return b != nil && b.Kind == blame.Kind && b.Index == blame.Index && b.Revision == blame.Revision
+		sharing := d.Where(func(other *incident.Member) bool {
+			b := other.Blame
+			return b != nil && b.Kind == m.Blame.Kind && b.Entry.Index == m.Blame.Entry.Index && b.At == m.Blame.At
 		})
 		for _, other := range sharing {
-			done[other] = true
+			isReported[other] = true
 		}
 		d.fault(sharing)
 	}
 }
 
-func (d *diagnosis) fault(sharing []*member.Member) {
-	makers := slices.DeleteFunc(slices.Clone(sharing), func(m *member.Member) bool { return d.Blame[m].CopiedAt != 0 })
+func (d *diagnosis) fault(sharing []*incident.Member) {
+	makers := slices.DeleteFunc(slices.Clone(sharing), func(m *incident.Member) bool { return m.Blame.CopiedAt != 0 })
 	if len(makers) == 0 {
 		makers = sharing
 	}
 	m, who := makers[0], names(makers)
-	blame := d.Blame[m]
-	f := Finding{Next: recoverStep, Witnesses: d.entryWitness(m, blame.Index)}
+	blame, revision := m.Blame, m.Blame.At.Revision
+	f := Finding{Basis: blame.At.Basis, Next: recoverStep, Witnesses: d.entryWitness(m, blame.Entry.Index)}
 	switch blame.Kind {
 	case logcheck.Skipped, logcheck.Absent:
 		d.skipped(&f, m, who)
@@ -47,137 +51,233 @@ func (d *diagnosis) fault(sharing []*member.Member) {
 		d.repeated(&f, m, who)
 	case logcheck.Altered:
 		f.Code, f.Headline = RecordAltered, "a stored record on "+who+" was altered"
-		f.Message = fmt.Sprintf("Revision %d on %s has other content than %s wrote.", blame.Revision, who, d.entry(blame))
-		f.Proof = "The log's entry passes its checksum, and the records around it are as the log dictates."
+		f.Message = fmt.Sprintf("Revision %d on %s has other content than %s wrote.", revision, who, d.entry(m))
+		f.Proof = "The log's entry passes its checksum, and the db follows the log only if that entry made this revision."
 		f.Inferred = "Bytes changed on disk or in memory. A db has no checksum over its records, so etcd serves them."
 	case logcheck.Regressed:
-		f.Code, f.Headline, f.KnownBug = RevisionRegressed, who+" reused revision numbers", regressionBug
-		f.Message = fmt.Sprintf("%s went back to revision %d and gave %d a second time, to %s.", who, blame.Revision-1, blame.Revision, d.entry(blame))
+		f.Code, f.Headline = RevisionRegressed, who+" reused revision numbers"
+		f.KnownBug = cite(release.RevisionRegresses, m, blame.Entry.Index)
+		f.Message = fmt.Sprintf("%s went back and gave revision numbers out a second time, %s.", who, place(blame.At))
+		if blame.At.Index != 0 {
+			f.Message = fmt.Sprintf("%s went back to revision %d and gave %d a second time, to %s.", who, revision-1, revision, d.entry(m))
+		}
 		f.Proof = "Replaying the log with that step back, after a compaction at a delete, gives exactly this db."
 		f.Inferred = "It was killed during that compaction, after the last revisions had been erased."
 	case logcheck.OtherBase:
 		f.Code, f.Headline = BaseMismatch, who+" did not start empty"
-		f.Message = fmt.Sprintf("The db of %s held %s before the first entry of its log, which starts a new cluster.", who, prose.Count(blame.Count, "revision"))
+		f.Message = fmt.Sprintf("The db of %s held %s before the first entry of its log, which starts a new cluster.",
+			who, prose.Count(blame.Count, "revision"))
 		f.Inferred = "A db was copied or migrated into the data dir without snapshot restore."
 	case logcheck.NotRefused:
 		f.Code, f.Headline = WriteUnexplained, who+" applied a write that should have been refused"
-		f.Message = fmt.Sprintf("%s applied %s as revision %d, although the leases, alarms or permissions at that point refuse it.", who, d.entry(blame), blame.Revision)
+		f.Message = fmt.Sprintf("%s applied %s as revision %d, although the leases, alarms or permissions at that point refuse it.",
+			who, d.entry(m), revision)
 	case logcheck.Unexplained:
 		f.Code, f.Headline = WriteUnexplained, who+" holds a write that is not in the log"
-		f.Message = fmt.Sprintf("No committed entry writes revision %d as %s holds it (%s).", blame.Revision, who, d.subject(blame.Key))
+		f.Message = fmt.Sprintf("No committed entry writes revision %d as %s holds it (%s).", revision, who, d.subject(m))
 		f.Inferred = "The db was edited, or it comes from the other side of a split."
-	case logcheck.Departed:
-		f.Code, f.Headline = HistoryMismatch, "the db of "+who+" is not what its log dictates"
-		f.Message = fmt.Sprintf("A replay of the whole log does not arrive at the keys of %s. They part at or before revision %d.", who, blame.Revision)
-		f.Proof = "No single skipped or repeated entry gives this db, and compaction has erased the records that would show where."
+	default:
+		d.departed(&f, m, who)
 	}
 	f.Consequences = prose.Sentences(d.consequences(m), d.spread(sharing, makers), d.leaderWarning(sharing))
-	for _, wrong := range sharing {
-		f.Witnesses = append(f.Witnesses, d.recordWitness(wrong, blame.Revision))
-	}
-	for _, peer := range d.Departures[m].Peers {
-		f.Witnesses = append(f.Witnesses, d.recordWitness(peer, blame.Revision))
+	for _, holder := range slices.Concat(sharing, d.Departures[m].Peers) {
+		f.Witnesses = append(f.Witnesses, d.recordWitness(holder, revision))
 	}
 	d.add(f, sharing...)
 	if blame.InBase {
-		message := fmt.Sprintf("%s started from a state that already held %s of the log.", who, prose.Count(blame.Count, "later write"))
-		d.add(Finding{Code: BaseMismatch, Message: message, Inferred: "It alone was restored from a backup, and then joined the old log."}, sharing...)
+		d.add(Finding{
+			Code:     BaseMismatch,
+			Message:  fmt.Sprintf("%s started from a state that already held %s of the log.", who, prose.Count(blame.Count, "later write")),
+			Inferred: "It alone was restored from a backup, and then joined the old log.",
+		}, sharing...)
 	}
 }
 
-// entry describes the fault's entry: "entry 419 (term 3, put /a)".
-func (d *diagnosis) entry(blame *crosscheck.Blame) string {
-	if blame.Index == 0 {
+// place words a location: "at revision 5", "between revisions 3 and 5" or "at or before revision 5".
+func place(at proof.Location) string {
+	switch {
+	case at.IsExact():
+		return fmt.Sprintf("at revision %d", at.Revision)
+	case at.Earliest != 0:
+		return fmt.Sprintf("between revisions %d and %d", at.Earliest, at.Revision)
+	}
+	return fmt.Sprintf("at or before revision %d", at.Revision)
+}
+
+// LimitText says, as a sentence, which search ended early; or "" if none did.
+func LimitText(limit proof.Limit) string {
+	return map[proof.Limit]string{
+		proof.ReplayLimit: "The search for the entry ended at its limit of replays, before every one was tried.",
+		proof.AnchorLimit: "The search for where the log meets the db ended at its limit, before every place was tried.",
+	}[limit]
+}
+
+// entry describes the entry of a member's fault: "entry 419 (term 3, put /a)", or "one of entries 3 to 9".
+func (d *diagnosis) entry(m *incident.Member) string {
+	entry, among := m.Blame.Entry, m.Blame.Among
+	switch {
+	case entry.Index == 0 && among.First != 0:
+		return "one of " + prose.Span("entry", among.First, among.Last)
+	case entry.Index == 0 && among.Last != 0:
+		return fmt.Sprintf("entry %d or an earlier one", among.Last)
+	case entry.Index == 0:
 		return "an entry"
+	case len(entry.Key) == 0:
+		return fmt.Sprintf("entry %d", entry.Index)
 	}
 	action := "put"
-	switch {
-	case blame.Request == wal.LeaseRevoke:
+	if entry.Request == wal.LeaseRevoke {
 		action = "a lease revoke that deletes"
-	case blame.IsDelete:
+	} else if entry.IsDelete {
 		action = "delete"
 	}
-	if len(blame.Key) == 0 {
-		return fmt.Sprintf("entry %d", blame.Index)
-	}
-	return fmt.Sprintf("entry %d (term %d, %s %s)", blame.Index, blame.Term, action, d.subject(blame.Key))
+	return fmt.Sprintf("entry %d (term %d, %s %s)", entry.Index, entry.Term, action, d.subject(m))
 }
 
-func (d *diagnosis) subject(key []byte) string {
-	if object := d.Subject[string(key)]; object != "" {
-		return d.policy.KeyText(key) + ", " + object
+// subject is the key that a member's fault concerns, with the Kubernetes object under it.
+func (d *diagnosis) subject(m *incident.Member) string {
+	key := d.policy.KeyText(m.Blame.Entry.Key)
+	if object := d.Departures[m].Subject; object != nil {
+		return key + ", " + ObjectText(object, d.policy)
 	}
-	return d.policy.KeyText(key)
+	return key
 }
 
-func (d *diagnosis) skipped(f *Finding, m *member.Member, who string) {
-	blame := d.Blame[m]
+// ObjectText names a Kubernetes object: "Deployment shop/web".
+func ObjectText(o *kube.Object, policy *redact.Policy) string {
+	if o.Encoding == kube.Encrypted {
+		return "encrypted at rest with " + o.Provider
+	}
+	kind, name := o.Kind, o.Name
+	if policy.Anonymize && !kube.IsBuiltIn(kind) {
+		kind = policy.Name(redact.Field, kind)
+	}
+	if o.Namespace != "" {
+		name = o.Namespace + "/" + name
+	}
+	return prose.Sentences(kind, policy.KeyText([]byte(name)))
+}
+
+// ambiguity says why a fault has no one entry, or "".
+func ambiguity(blame *crosscheck.Blame) string {
+	switch {
+	case blame.At.Basis == proof.NotSearched:
+		return LimitText(blame.At.Limit)
+	case blame.Among.Last == 0:
+		return ""
+	case blame.At.IsExact():
+		return "Several of them give the same revisions, so the evidence does not show which."
+	}
+	return "Several of them give the same db, and compaction has erased the records that would show which."
+}
+
+func (d *diagnosis) skipped(f *Finding, m *incident.Member, who string) {
+	blame, index := m.Blame, m.Blame.Entry.Index
 	f.Code, f.Headline = EntrySkipped, who+" skipped a committed write"
-	f.Message = fmt.Sprintf("%s skipped %s, which should have made revision %d.", who, d.entry(blame), blame.Revision)
-	if !blame.Exact {
-		f.Message = fmt.Sprintf("%s skipped %s, at or before revision %d.", who, d.entry(blame), blame.Revision)
+	f.Message = fmt.Sprintf("%s skipped %s, %s.", who, d.entry(m), place(blame.At))
+	if blame.At.Index != 0 {
+		f.Message = fmt.Sprintf("%s skipped %s, which should have made revision %d.", who, d.entry(m), blame.At.Revision)
 	}
-	holders := d.Where(func(other *member.Member) bool {
-		pair := d.Pair(m, other)
-		return (other == m || pair != nil && pair.OneLog) && other.OwnLog() != nil && other.Log.Find(blame.Index) != nil
+	if blame.Count > 1 {
+		f.Headline = who + " skipped committed writes"
+		f.Message += fmt.Sprintf(" That began a run of %d skipped writes.", blame.Count)
+	}
+	f.Message = prose.Sentences(f.Message, ambiguity(blame))
+	holders := d.Where(func(other *incident.Member) bool {
+		isOnLog := other == m || !d.isAlone() && d.Pair(m, other).Relation == crosscheck.SameLog
+		return isOnLog && other.OwnLog() != nil && other.Log.Find(index) != nil
 	})
-	if len(holders) > 0 {
+	switch {
+	case index > m.Applied():
+		f.Proof = fmt.Sprintf("It is committed and absent from the db of %s, whose stored auth revision denies it at every replay.", m.Name)
+	case len(holders) > 0:
 		f.Proof = fmt.Sprintf("It is committed in the %s of %s. The db of %s has applied entries up to %d and lacks this write.",
 			prose.Pick(len(holders), "log", "logs"), names(holders), m.Name, m.Applied())
+	case !blame.Reproduced:
+		f.Proof = fmt.Sprintf("The db of %s has applied entries up to %d, and has fewer revisions than they make.", m.Name, m.Applied())
 	}
-	if blame.Index > m.Applied() {
-		f.Proof = fmt.Sprintf("It is committed and absent from the db of %s, whose stored auth revision denies it at every replay.", m.Name)
+	if blame.Reproduced && index != 0 {
+		f.Proof = prose.Sentences(f.Proof, "Replaying the log with this fault gives exactly its compacted keys.")
+	} else if blame.Reproduced {
+		f.Proof = "A replay of the log does not arrive at its compacted keys, and one with a skipped write does."
 	}
-	restart := d.restartAfter(m, blame.Index)
-	switch {
-	case d.hasDriftedAuth(m) && blame.AuthRevision != 0 && blame.AuthRevision < m.DB.State.Auth.Revision:
-		f.Headline, f.KnownBug = who+" silently refused committed writes", authReplayBug
-		f.Inferred = fmt.Sprintf("Its auth revision ran ahead to %d, so it denied requests that carry %d as too old.", m.DB.State.Auth.Revision, blame.AuthRevision)
-	case blame.Request == wal.LeaseRevoke && blame.Anonymous && m.DB.State.Auth.Enabled:
-		f.Headline, f.KnownBug = who+" refused to expire a lease", expiryRefusedBug
-		f.Inferred = "The revoke names no user and auth was on, which a member already upgraded to 3.3 refuses."
+	d.inferCauseOfSkip(f, m, who)
+}
+
+func (d *diagnosis) inferCauseOfSkip(f *Finding, m *incident.Member, who string) {
+	blame, entry, auth := m.Blame, m.Blame.Entry, m.DB.State.Auth
+	skipsMany := m.Best().FaultCount > 2 || blame.Count > 2
+	switch restart := d.restartAfter(m, entry.Index); {
+	case d.hasDriftedAuth(m) && entry.AuthRevision != 0 && entry.AuthRevision < auth.Revision:
+		f.Headline, f.KnownBug = who+" silently refused committed writes", cite(release.AuthReplayed, m, entry.Index)
+		f.Inferred = fmt.Sprintf("Its auth revision ran ahead to %d, so it denied requests that carry %d as too old.",
+			auth.Revision, entry.AuthRevision)
+	case entry.Request == wal.LeaseRevoke && entry.Anonymous && auth.Enabled:
+		if f.KnownBug = cite(release.ExpiryRefused, m, entry.Index); f.KnownBug != nil {
+			f.Headline = who + " refused to expire a lease"
+			f.Inferred = "The revoke names no user and auth was on, which a member already upgraded to 3.3 refuses."
+		}
 	case blame.Kind == logcheck.Absent:
 		f.Proof = prose.Sentences(f.Proof, "The revision is a hole: later ones kept their numbers.")
 		f.Inferred = "The record was removed from the db after it was written."
-	case m.DB.State.Auth.Enabled && m.Best().FaultCount > 2 && receivedSnapshotBefore(m, blame.Index):
-		f.Headline, f.KnownBug = who+" silently refused committed writes", permissionBug
+	case auth.Enabled && skipsMany && receivedSnapshotBefore(m, entry.Index):
+		f.Headline, f.KnownBug = who+" silently refused committed writes", cite(release.PermissionsForgotten, m, entry.Index)
 		f.Inferred = "It had received a snapshot with auth on, and goes on to lack further writes."
-	case restart != nil:
+	case restart != nil && blame.Count == 1:
 		f.Inferred = fmt.Sprintf("%s stopped before the write reached its db: entry %d is %s starting again.", m.Name, restart.Index, m.Name)
-		if m.Release() == 5 {
-			f.KnownBug = indexFirstBug
-		}
-	}
-	if blame.Reproduced {
-		f.Proof = prose.Sentences(f.Proof, "Replaying the log with this fault gives exactly its compacted keys.")
+		f.KnownBug = cite(release.IndexSavedFirst, m, entry.Index)
 	}
 }
 
-func (d *diagnosis) repeated(f *Finding, m *member.Member, who string) {
-	blame := d.Blame[m]
+func (d *diagnosis) repeated(f *Finding, m *incident.Member, who string) {
+	blame := m.Blame
 	f.Code, f.Headline = EntryAppliedTwice, who+" applied "+prose.Pick(blame.Count, "a write", "writes")+" twice"
-	f.Message = fmt.Sprintf("%s applied %s a second time, as revision %d.", who, d.entry(blame), blame.Revision)
+	f.Message = fmt.Sprintf("%s applied %s a second time, %s.", who, d.entry(m), place(blame.At))
+	if blame.At.IsExact() {
+		f.Message = fmt.Sprintf("%s applied %s a second time, as revision %d.", who, d.entry(m), blame.At.Revision)
+	}
+	f.Message = prose.Sentences(f.Message, ambiguity(blame))
 	f.Proof = "The log holds it once, so this is no retry by a client."
+	if blame.Entry.Index == 0 {
+		f.Proof = "The db has more revisions than its log makes, and a replay with a repeated write gives it."
+	}
 	if blame.Count > 1 {
 		f.Proof += fmt.Sprintf(" In all, %d revisions repeat earlier entries.", blame.Count)
 	}
-	switch restart := d.restartAfter(m, blame.Index); {
+	switch restart := d.restartAfter(m, blame.Entry.Index); {
 	case blame.Kind == logcheck.AheadOfIndex:
 		f.Headline = who + " will apply writes twice if it is started"
-		f.Message = fmt.Sprintf("The db of %s holds %s but counts only entries up to %d as applied.", who, d.entry(blame), m.Applied())
+		f.Message = fmt.Sprintf("The db of %s holds %s but counts only entries up to %d as applied.", who, d.entry(m), m.Applied())
 		f.Proof = "At its next start it applies every later entry, including those that it holds."
 	case blame.InBase:
 		return
 	case restart != nil:
 		f.Inferred = fmt.Sprintf("The write was saved without the applied index, and the start at entry %d replayed it.", restart.Index)
 	}
-	if m.Release() == 5 {
-		f.KnownBug = defragBug
+	f.KnownBug = cite(release.DefragSkipsIndex, m, blame.Entry.Index)
+}
+
+// departed words a member that is proved wrong by a fault of no known kind.
+func (d *diagnosis) departed(f *Finding, m *incident.Member, who string) {
+	blame := m.Blame
+	f.Code, f.Headline = HistoryMismatch, "the db of "+who+" is not what its log dictates"
+	f.Message = prose.Sentences(fmt.Sprintf("The db of %s parts from its log %s.", who, place(blame.At)), LimitText(blame.At.Limit))
+	switch {
+	case blame.Entry.Index != 0 && !blame.At.IsExact():
+		f.Proof = fmt.Sprintf("The last write to its key is %s, and the db holds another value.", d.entry(m))
+		f.Inferred = "The write was skipped, or the record was altered afterwards."
+	case blame.At.IsExact() || blame.Among.Last != 0:
+		f.Proof = "A replay of the log does not give this db. Faults of several kinds would, so the cause is not shown."
+	case blame.Exhausted:
+		f.Proof = "A replay of the log does not arrive at its keys. No single skipped or repeated entry gives this db, " +
+			"and compaction has erased the records that would show where."
+	default:
+		f.Proof = "Wherever the log is taken to meet this db, it dictates other keys or revisions."
 	}
 }
 
 // restartAfter finds the member's next start, if it came before it had written much more.
-func (d *diagnosis) restartAfter(m *member.Member, index uint64) *member.Event {
+func (d *diagnosis) restartAfter(m *incident.Member, index uint64) *member.Event {
 	const plausibleDowntime = 100_000
 	if index == 0 || m.ID() == 0 {
 		return nil
@@ -187,46 +287,6 @@ func (d *diagnosis) restartAfter(m *member.Member, index uint64) *member.Event {
 	})
 }
 
-func receivedSnapshotBefore(m *member.Member, index uint64) bool {
+func receivedSnapshotBefore(m *incident.Member, index uint64) bool {
 	return m.Log != nil && slices.ContainsFunc(m.Log.Snapshots, func(s wal.Snapshot) bool { return s.Received && s.Index < index })
-}
-
-func (d *diagnosis) consequences(m *member.Member) string {
-	departure, known := d.Departures[m]
-	if !known {
-		return ""
-	}
-	// The fault itself is not its own consequence.
-	later := func(loss crosscheck.Loss) int {
-		return len(slices.DeleteFunc(slices.Clone(loss.Writes), func(w crosscheck.Write) bool {
-			return w.Index == d.Blame[m].Index || w.Index > m.Applied()
-		}))
-	}
-	var parts []string
-	if missed := later(departure.Missed); missed > 0 {
-		parts = append(parts, fmt.Sprintf("%s that should have succeeded did not on %s.", prose.Count(missed, "later write"), m.Name))
-	}
-	if extra := later(departure.Extra); extra > 0 {
-		parts = append(parts, fmt.Sprintf("%s succeeded only on %s.", prose.Count(extra, "write"), m.Name))
-	}
-	return prose.Sentences(parts...)
-}
-
-func (d *diagnosis) spread(sharing, makers []*member.Member) string {
-	var parts []string
-	for _, m := range sharing {
-		if at := d.Blame[m].CopiedAt; at != 0 && !slices.Contains(makers, m) {
-			parts = append(parts, fmt.Sprintf("%s received the wrong data in a snapshot at entry %d, so it is no second witness.", m.Name, at))
-		} else if at != 0 {
-			parts = append(parts, fmt.Sprintf("%s got this with a snapshot at entry %d, so the leader of that time had it too.", m.Name, at))
-		}
-	}
-	return prose.Sentences(parts...)
-}
-
-func (d *diagnosis) leaderWarning(wrong []*member.Member) string {
-	if leader := d.WithID(d.LastLeader()); leader != nil && slices.Contains(wrong, leader) && len(d.Members) > 1 {
-		return leader.Name + " was the last elected leader: a member added now could copy its data."
-	}
-	return ""
 }

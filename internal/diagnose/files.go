@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -15,7 +15,13 @@ const (
 )
 
 // files reports what is broken, missing or mismatched within one member.
-func (d *diagnosis) files(m *member.Member) {
+func (d *diagnosis) files() {
+	for _, m := range d.Members {
+		d.filesOf(m)
+	}
+}
+
+func (d *diagnosis) filesOf(m *incident.Member) {
 	if m.LacksDB {
 		d.add(Finding{Code: DBMissing, Headline: m.Name + " has no db", Message: "The data dir of " + m.Name + " has no member/snap/db.", Next: rebuildStep}, m)
 	}
@@ -33,7 +39,8 @@ func (d *diagnosis) files(m *member.Member) {
 		d.logDamage(m, WALGap, wal.Gap)
 	}
 	for _, file := range m.Snaps {
-		if name := d.policy.File(file.File); file.Snapshot == nil {
+		if file.Snapshot == nil {
+			name := d.policy.File(file.File)
 			d.add(Finding{
 				Code: SnapCorrupt, Headline: "a snap file of " + m.Name + " is corrupt", Witnesses: []Witness{{Member: m.Name, File: &name}},
 				Message: fmt.Sprintf("The snap file %s of %s is unusable: %s.", name, m.Name, file.Problem),

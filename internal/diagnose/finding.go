@@ -1,12 +1,10 @@
-// Package diagnose turns the facts of an analysis into findings and a verdict. It reads no file.
-//
-// A finding's Message and Proof state only what the evidence shows; a guess goes in Inferred. One
-// fault is one finding, and what follows from it is counted in Consequences.
 package diagnose
 
 import (
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 )
 
 // Severity is how much a finding matters.
@@ -113,16 +111,18 @@ var Codes = func() map[Code]Weight {
 
 // Finding is one fault or remark.
 type Finding struct {
-	Code         Code      `json:"code"`
-	Severity     Severity  `json:"severity"`
-	Members      []string  `json:"members"`
-	Message      string    `json:"message"`
-	Proof        string    `json:"proof,omitempty"`
-	Inferred     string    `json:"inferred,omitempty"`
-	Consequences string    `json:"consequences,omitempty"`
-	KnownBug     *KnownBug `json:"known_bug"`
-	Next         string    `json:"next,omitempty"`
-	Witnesses    []Witness `json:"witnesses"`
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	Members  []string `json:"members"`
+	Message  string   `json:"message"`
+	// Basis says how much is proved of where the fault or split lies; empty for a finding without a place.
+	Basis        proof.Basis `json:"basis,omitempty"`
+	Proof        string      `json:"proof,omitempty"`
+	Inferred     string      `json:"inferred,omitempty"`
+	Consequences string      `json:"consequences,omitempty"`
+	KnownBug     *KnownBug   `json:"known_bug"`
+	Next         string      `json:"next,omitempty"`
+	Witnesses    []Witness   `json:"witnesses"`
 
 	// Headline is a few words for the report's first line.
 	Headline string `json:"-"`
@@ -137,39 +137,40 @@ type Witness struct {
 	RaftIndex *uint64 `json:"raft_index"`
 }
 
-// KnownBug is an etcd bug that the evidence fits. No file records the patch release that wrote it.
+// KnownBug is an etcd bug that the evidence fits.
 type KnownBug struct {
 	Issue   string `json:"issue"`
 	Summary string `json:"summary"`
-	FixedIn string `json:"fixed_in"`
+	// Releases are those of the member's line that have it. No file records which patch release wrote it.
+	Releases string `json:"releases"`
+	FixedIn  string `json:"fixed_in"`
 }
 
-var (
-	authReplayBug    = &KnownBug{"etcd-io/etcd#11651", "a restart applies auth changes again", "3.3.21 and 3.4.8"}
-	expiryRefusedBug = &KnownBug{"etcd-io/etcd#11689", "3.3 refuses the lease expiries of a 3.2 leader", "3.2.31"}
-	indexFirstBug    = &KnownBug{"etcd-io/etcd#13766", "the applied index is saved before the write", "3.5.3"}
-	defragBug        = &KnownBug{"etcd-io/etcd#14685", "defragmentation saves data without the applied index", "3.5.6"}
-	permissionBug    = &KnownBug{"etcd-io/etcd#14571", "permissions are forgotten after receiving a snapshot", "3.4.22 and 3.5.6"}
-	txnRangeBug      = &KnownBug{"etcd-io/etcd#18667", "only the member that was called checks a transaction's reads", "3.7.0"}
-	regressionBug    = &KnownBug{"etcd-io/etcd#17780", "a crash during compaction moves the revision back", "3.4.32 and 3.5.14"}
-	promotionBug     = &KnownBug{"etcd-io/etcd#19557", "a learner's promotion does not reach the db", "3.5.20; 3.5.24 also repairs it"}
-	ghostMemberBug   = &KnownBug{"etcd-io/etcd#13196", "removed members stay in the db", "3.5.1 and 3.5.26"}
-	forcedCutBug     = &KnownBug{"etcd-io/etcd#20339", "--force-new-cluster drops entries that were applied", "3.5.22 and 3.6.1"}
-)
+// cite returns the bug if the member can have run a release with it, at an entry or else at any time
+// since; otherwise nil. index may be 0.
+func cite(bug release.Bug, m *incident.Member, index uint64) *KnownBug {
+	citation := bug.Cite(m.ReleasesAt(index)...)
+	if citation == nil {
+		return nil
+	}
+	return &KnownBug{Issue: citation.Issue, Summary: citation.Summary, Releases: citation.Releases, FixedIn: citation.FixedIn}
+}
 
 // entryWitness points at an entry in the member's log; it returns nothing if the log lacks it.
-func (d *diagnosis) entryWitness(m *member.Member, index uint64) []Witness {
+func (d *diagnosis) entryWitness(m *incident.Member, index uint64) []Witness {
 	if m.Log == nil || m.Log.Find(index) == nil {
 		return nil
 	}
 	witness := Witness{Member: m.Name, RaftIndex: &index}
-	if entry := m.Log.Find(index); !m.FromDigest {
+	if m.HasPayloads() {
+		entry := m.Log.Find(index)
 		witness.File, witness.Offset = new(d.policy.File(m.Segments[entry.Segment].Name)), &entry.Offset
 	}
 	return []Witness{witness}
 }
 
 // recordWitness points at a revision in the member's db, or at the db if revision is 0.
-func (d *diagnosis) recordWitness(m *member.Member, revision int64) Witness {
-	return Witness{Member: m.Name, File: new(d.policy.File(m.DB.File)), Revision: prose.Known(revision), Offset: prose.Known(m.DB.OffsetOf(revision))}
+func (d *diagnosis) recordWitness(m *incident.Member, revision int64) Witness {
+	file, offset := d.policy.File(m.DB.File), m.DB.OffsetOf(revision)
+	return Witness{Member: m.Name, File: &file, Revision: prose.Known(revision), Offset: prose.Known(offset)}
 }

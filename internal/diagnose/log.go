@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-func (d *diagnosis) logDamage(m *member.Member, code Code, kind wal.DamageKind) {
+func (d *diagnosis) logDamage(m *incident.Member, code Code, kind wal.DamageKind) {
 	f := Finding{Code: code, Headline: "the WAL of " + m.Name + " is corrupt", Next: rebuildStep}
 	if kind == wal.Gap {
 		f.Headline = "part of the WAL of " + m.Name + " is missing"
@@ -40,12 +40,12 @@ func (d *diagnosis) logDamage(m *member.Member, code Code, kind wal.DamageKind) 
 	d.add(f, m)
 }
 
-func (d *diagnosis) damageWitness(m *member.Member, damage wal.Damage) Witness {
+func (d *diagnosis) damageWitness(m *incident.Member, damage wal.Damage) Witness {
 	return Witness{Member: m.Name, File: new(d.policy.File(m.Segments[damage.Segment].Name)), Offset: &damage.Offset, RaftIndex: new(damage.After + 1)}
 }
 
-func (d *diagnosis) entryHolders(m *member.Member, damage wal.Damage) string {
-	holders := d.Where(func(peer *member.Member) bool {
+func (d *diagnosis) entryHolders(m *incident.Member, damage wal.Damage) string {
+	holders := d.Where(func(peer *incident.Member) bool {
 		pair := d.Pair(m, peer)
 		return pair != nil && pair.Logs.Joined && peer.Log.Count(damage.After, damage.Before-1) == damage.Before-1-damage.After
 	})

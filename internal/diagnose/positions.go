@@ -6,17 +6,23 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
 // positions checks that the db, the snapshot and the log line up.
-func (d *diagnosis) positions(m *member.Member) {
-	if m.IsMisfit() {
-		proof := "None of the log's writes is in the db, and the db's revisions are not in the log."
-		if m.ForeignWAL {
+func (d *diagnosis) positions(m *incident.Member) {
+	if m.Pairing != member.Paired {
+		proof := "The db contradicts the log, and nothing that it holds ties it to that log."
+		switch m.Pairing {
+		case member.NoCommonMember:
 			proof = fmt.Sprintf("The log is that of member %s, and the db knows none of that cluster's members.", prose.ID(m.Log.MemberID))
+		case member.OtherTerm:
+			proof = fmt.Sprintf("The db contradicts the log, and says that entry %d was of term %d, which it is not in this log.",
+				m.Applied(), m.DB.State.Term)
+		default:
 		}
 		d.add(Finding{
 			Code: WALDBUnrelated, Headline: "the WAL and the db of " + m.Name + " do not belong together", Proof: proof,
@@ -48,7 +54,7 @@ func (d *diagnosis) positions(m *member.Member) {
 	d.logStart(m)
 }
 
-func (d *diagnosis) gapToSnapshot(m *member.Member, resume uint64) string {
+func (d *diagnosis) gapToSnapshot(m *incident.Member, resume uint64) string {
 	if m.Log == nil {
 		return ""
 	}
@@ -62,16 +68,16 @@ func (d *diagnosis) gapToSnapshot(m *member.Member, resume uint64) string {
 }
 
 // mayWriteBy reports whether an entry that the db has not applied, up to last, can make a revision.
-func mayWriteBy(m *member.Member, last uint64) bool {
+func mayWriteBy(m *incident.Member, last uint64) bool {
 	return m.Log.FirstOf(m.Applied()+1, last, request.Writers...) != 0
 }
 
 // logStart checks that the log reaches back to a snapshot that etcd can resume from.
-func (d *diagnosis) logStart(m *member.Member) {
+func (d *diagnosis) logStart(m *incident.Member) {
 	if m.HasLogDamage() || m.Log.First() == 0 {
 		return
 	}
-	needed, recorded := firstNeeded(m), uint64(0)
+	needed, recorded := m.FirstNeeded(), uint64(0)
 	for _, record := range m.Log.Snapshots {
 		recorded = max(recorded, record.Index)
 	}
@@ -88,13 +94,4 @@ func (d *diagnosis) logStart(m *member.Member) {
 			Message: fmt.Sprintf("The log of %s starts at entry %d and records a snapshot at %d, but that .snap file is absent.", m.Name, needed, recorded),
 		}, m)
 	}
-}
-
-// firstNeeded is the first index of the log's last unbroken run, or 0 if it has no entry.
-func firstNeeded(m *member.Member) uint64 {
-	runs := m.Log.Runs(m.Log.Last())
-	if len(runs) == 0 {
-		return 0
-	}
-	return runs[len(runs)-1].First
 }

@@ -2,10 +2,13 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -19,9 +22,9 @@ func (d *diagnosis) remarks() {
 			d.lag(m)
 		}
 	}
-	d.oncePerMessage(func(m *member.Member) []Finding {
+	d.oncePerMessage(func(m *incident.Member) []Finding {
 		var found []Finding
-		if state := m.DB.State; state.ScheduledCompaction > state.FinishedCompaction && d.Blame[m] == nil {
+		if state := m.DB.State; state.ScheduledCompaction > state.FinishedCompaction && m.Blame == nil {
 			found = append(found, Finding{Code: CompactionUnfinished, Message: fmt.Sprintf("The compaction at revision %d had not finished; etcd resumes it at start.", state.ScheduledCompaction)})
 		}
 		if v2Keys(m) > 0 {
@@ -31,7 +34,7 @@ func (d *diagnosis) remarks() {
 	})
 }
 
-func (d *diagnosis) logRemarks(m *member.Member) {
+func (d *diagnosis) logRemarks(m *incident.Member) {
 	for _, damage := range m.Log.Damage {
 		if damage.Kind == wal.TornTail {
 			d.add(Finding{
@@ -41,25 +44,35 @@ func (d *diagnosis) logRemarks(m *member.Member) {
 		}
 	}
 	if unknown := m.Log.FirstOf(0, m.Log.CommittedTo, wal.Unknown); unknown != 0 {
-		d.add(Finding{
-			Code: RequestUnknown, Witnesses: d.entryWitness(m, unknown), Next: "Try a newer release of etcd-forensics.",
-			Message: fmt.Sprintf("Entry %d of %s is a request that this release does not know, so the log cannot vouch for what follows.", unknown, m.Name),
-		}, m)
+		f := Finding{Code: RequestUnknown, Witnesses: d.entryWitness(m, unknown), Next: "Try a newer release of etcd-forensics."}
+		f.Message = fmt.Sprintf("Entry %d of %s is a request that this release does not know, so the log cannot vouch for what follows.",
+			unknown, m.Name)
+		d.add(f, m)
+	}
+	for _, gap := range m.Best().Gaps {
+		if gap.Kind == logcheck.TooDeep {
+			message := fmt.Sprintf("On %s, %s, so the log cannot vouch for what follows.", m.Name, GapText(gap))
+			d.add(Finding{Code: RequestUnknown, Witnesses: d.entryWitness(m, gap.Index), Message: message}, m)
+		}
 	}
 	if m.Best().AfterForcedCluster {
-		d.add(Finding{Code: ForcedCluster, KnownBug: forcedCutBug, Message: "The db of " + m.Name + " holds writes that --force-new-cluster cut from its log."}, m)
+		d.add(Finding{
+			Code: ForcedCluster, KnownBug: cite(release.ForcedClusterCutsLog, m, 0),
+			Message: "The db of " + m.Name + " holds writes that --force-new-cluster cut from its log.",
+		}, m)
 	}
 }
 
-func (d *diagnosis) lag(m *member.Member) {
+func (d *diagnosis) lag(m *incident.Member) {
 	head, ahead, level := m.DB.History.Head, m, false
-	for _, pair := range d.Pairs {
-		if peer := pair.Other(m); pair.Has(m) && !pair.Disagrees() && peer.HasHead() && !d.IsWrong(peer) {
-			if peer.DB.History.Head > ahead.DB.History.Head {
-				ahead = peer
-			}
-			level = level || m.Log != nil && peer.Applied() >= m.Log.CommittedTo
+	for peer, pair := range d.PairsOf(m) {
+		if pair.Disagrees() || !peer.HasHead() || d.IsWrong(peer) {
+			continue
 		}
+		if pair.Link >= crosscheck.ByPast && peer.DB.History.Head > ahead.DB.History.Head {
+			ahead = peer
+		}
+		level = level || m.Log != nil && peer.Applied() >= m.Log.CommittedTo
 	}
 	var parts []string
 	if m.DB.Received {
@@ -67,7 +80,11 @@ func (d *diagnosis) lag(m *member.Member) {
 	}
 	pending := m.OwnLog() != nil && mayWriteBy(m, m.Log.CommittedTo)
 	if ahead != m {
-		parts = append(parts, fmt.Sprintf("%s is %s behind %s, on the same history.", m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name))
+		behind := fmt.Sprintf("%s is %s behind %s", m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name)
+		if slices.Contains(d.LinkedTo(m), ahead) {
+			behind += ", on the same history"
+		}
+		parts = append(parts, behind+".")
 	}
 	// Up to 3.4, entries that wrote nothing do not move the applied index.
 	if pending && (ahead != m || !level && !m.Release().MayHave(release.IndexTrailsBuckets)) {

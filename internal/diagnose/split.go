@@ -1,11 +1,14 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
@@ -13,9 +16,9 @@ import (
 
 const chooseStep = "Run recover to see what keeping each side would lose."
 
-func (d *diagnosis) pairsWhere(matches func(*crosscheck.Pair) bool) ([]*crosscheck.Pair, []*member.Member) {
+func (d *diagnosis) pairsWhere(matches func(*crosscheck.Pair) bool) ([]*crosscheck.Pair, []*incident.Member) {
 	pairs := slices.DeleteFunc(slices.Clone(d.Pairs), func(p *crosscheck.Pair) bool { return !matches(p) })
-	return pairs, d.Where(func(m *member.Member) bool {
+	return pairs, d.Where(func(m *incident.Member) bool {
 		return slices.ContainsFunc(pairs, func(p *crosscheck.Pair) bool { return p.Has(m) })
 	})
 }
@@ -30,7 +33,7 @@ func (d *diagnosis) sides() string {
 }
 
 func (d *diagnosis) clusters() {
-	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.OtherCluster })
+	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Relation.IsOtherCluster() })
 	if len(pairs) == 0 {
 		return
 	}
@@ -41,12 +44,12 @@ func (d *diagnosis) clusters() {
 			clusters = append(clusters, m.Name+" has no log, and its db lists other members")
 		} else if id := m.Log.ClusterID; !slices.Contains(seen, id) {
 			seen = append(seen, id)
-			same := d.Where(func(other *member.Member) bool { return other.ID() != 0 && other.Log.ClusterID == id })
+			same := d.Where(func(other *incident.Member) bool { return other.ID() != 0 && other.Log.ClusterID == id })
 			clusters = append(clusters, fmt.Sprintf("%s %s in cluster %s", names(same), prose.Pick(len(same), "is", "are"), prose.ID(id)))
 		}
 	}
 	f := Finding{Code: ClusterMismatch, Headline: "these are members of different clusters", Message: strings.Join(clusters, "; ") + "."}
-	if slices.ContainsFunc(pairs, func(p *crosscheck.Pair) bool { return p.Unrelated }) {
+	if slices.ContainsFunc(pairs, func(p *crosscheck.Pair) bool { return p.Relation == crosscheck.Unrelated }) {
 		f.Proof = "They share no history, so their differences are not a divergence."
 		f.Next = "Check where each copy came from, and compare each cluster's members on their own."
 	} else {
@@ -57,11 +60,13 @@ func (d *diagnosis) clusters() {
 }
 
 func (d *diagnosis) logConflicts() {
-	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Logs.Conflicts > 0 })
+	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Relation == crosscheck.Forked })
 	if len(pairs) == 0 {
 		return
 	}
-	pair := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int { return int(int64(a.Logs.FirstConflict - b.Logs.FirstConflict)) })
+	pair := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int {
+		return cmp.Compare(a.Logs.FirstConflict, b.Logs.FirstConflict)
+	})
 	first := pair.Logs.FirstConflict
 	f := Finding{
 		Code: LogConflict, Headline: "the logs hold two different histories", Next: chooseStep,
@@ -73,9 +78,10 @@ func (d *diagnosis) logConflicts() {
 	if len(d.Groups) > 1 {
 		f.Consequences = "The sides are " + d.sides() + "."
 	}
-	forced := d.Where(func(m *member.Member) bool {
+	forced := d.Where(func(m *incident.Member) bool {
+		const near = 8 // it appends one removal for each other member
 		return m.FirstEvent(0, func(e *member.Event) bool {
-			return e.Kind == member.ForcedRemoval && e.Index+8 >= first && e.Index <= first+8
+			return e.Kind == member.ForcedRemoval && e.Index+near >= first && e.Index <= first+near
 		}) != nil
 	})
 	switch {
@@ -92,49 +98,35 @@ func (d *diagnosis) logConflicts() {
 // unprovedSplits reports members that differ while no log shows either to be wrong.
 func (d *diagnosis) unprovedSplits() {
 	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool {
-		explained := func(m *member.Member) bool {
-			return d.Blame[m] != nil && (d.Blame[m].Revision <= p.Split.Revision || !d.Blame[m].Exact)
-		}
-		return p.Split != nil && p.Logs.Conflicts == 0 && !explained(p.A) && !explained(p.B)
+		explains := func(m *incident.Member) bool { return m.Blame != nil && m.Blame.At.Earliest <= p.Split.Revision }
+		return p.Split != nil && p.Relation != crosscheck.Forked && !explains(p.A) && !explains(p.B)
 	})
 	if len(pairs) == 0 {
 		return
 	}
-	pair := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int { return int(a.Split.Revision - b.Split.Revision) })
-	split, key := pair.Split, d.subject(pair.Keys.Key)
-	where := fmt.Sprintf("at revision %d", split.Revision)
-	if !split.Exact {
-		where = fmt.Sprintf("at or before revision %d", split.Revision)
-	}
+	pair := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int { return cmp.Compare(a.Split.Revision, b.Split.Revision) })
+	split, key := pair.Split, d.policy.KeyText(pair.Keys.Key)
 	f := Finding{
-		Code: HistoryMismatch, Headline: "the members hold different histories", Next: chooseStep,
-		Message:   fmt.Sprintf("The members part %s: %s.", where, d.sides()),
-		Witnesses: slices.Concat([]Witness{d.recordWitness(pair.A, split.Revision), d.recordWitness(pair.B, split.Revision)}, d.entryWitness(pair.A, split.Index)),
+		Code: HistoryMismatch, Headline: "the members hold different histories", Basis: split.Basis, Next: chooseStep,
+		Message:   fmt.Sprintf("The members part %s: %s.", place(*split), d.sides()),
+		Witnesses: []Witness{d.recordWitness(pair.A, split.Revision), d.recordWitness(pair.B, split.Revision)},
 	}
-	refuser := pair.Refuser()
+	f.Witnesses = append(f.Witnesses, d.entryWitness(pair.A, split.Index)...)
 	switch {
-	case refuser != nil && refusedRead(refuser, split.Index) != "":
-		f.Code, f.Headline, f.KnownBug = TxnRangeSplit, "members took different outcomes of one transaction", txnRangeBug
-		f.Message = fmt.Sprintf("Entry %d is a transaction that reads %s. %s refused it; %s applied its writes as revision %d.",
-			split.Index, refusedRead(refuser, split.Index), names(d.groupOf(refuser)), names(d.groupOf(pair.Other(refuser))), split.Revision)
-		f.Proof = "Each db follows the log under one of the two outcomes, so neither is proved wrong."
-		f.Inferred = "The client called " + refuser.Name + " and got an error, so it may believe that nothing was written."
-	case refuser != nil:
-		f.Message = fmt.Sprintf("Entry %d made revision %d on %s, and nothing on %s.", split.Index, split.Revision, pair.Other(refuser).Name, refuser.Name)
-		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.", refuser.Best().Alignment.Outcome(split.Index))
-	case pair.Miscount != nil && pair.Miscount.Unplaced:
-		f.Proof = "Their records agree, but the entries between their positions do not lead from one head to the other. " +
-			"One of them lost or repeated one of many identical writes, and no log shows which."
-	case pair.Keys.Altered:
+	case pair.Refuser() != nil:
+		d.refusal(&f, pair)
+	case pair.CountMismatch != nil:
+		countMismatch(&f, pair)
+	case pair.HasAlteredRecord():
 		f.Code, f.Headline = RecordAltered, "one record has different content on the members"
 		f.Message = fmt.Sprintf("Revision %d (%s) has different content: %s.", split.Revision, key, d.sides())
-		f.Proof = "No log reaches this revision, so the evidence does not show which copy is right."
-	case pair.Logs.Joined && (pair.A.Log.RestoredAt != 0 || pair.B.Log.RestoredAt != 0):
+		f.Proof = "No log is matched to this revision, so the evidence does not show which copy is right."
+	case pair.Logs.Joined && (pair.A.RestoredAt() != 0 || pair.B.RestoredAt() != 0):
 		d.otherBases(&f, pair)
-	case pair.OtherCluster:
+	case pair.Relation.IsOtherCluster():
 		f.Proof = "They are different clusters that went their own ways after a common history."
 	default:
-		f.Proof = "No log here reaches back to that point, so none shows which side is wrong. A majority is not proof."
+		f.Proof = "No log here is matched to that point, so none shows which side is wrong. A majority is not proof."
 		if key != "" {
 			f.Proof = "One record that shows it is of " + key + ". " + f.Proof
 		}
@@ -143,9 +135,45 @@ func (d *diagnosis) unprovedSplits() {
 	d.add(f, members...)
 }
 
+// refusal words a split at an entry that one member refused, as the evidence allows, and the other applied.
+func (d *diagnosis) refusal(f *Finding, pair *crosscheck.Pair) {
+	split, refuser := pair.Split, pair.Refuser()
+	read := refusedRead(refuser, split.Index)
+	if read == "" {
+		f.Message = fmt.Sprintf("Entry %d made revision %d on %s, and nothing on %s.",
+			split.Index, split.Revision, pair.Other(refuser).Name, refuser.Name)
+		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.", refuser.Alignment().Outcome(split.Index))
+		return
+	}
+	f.Code, f.Headline = TxnRangeSplit, "members took different outcomes of one transaction"
+	f.KnownBug = cite(release.TxnRangeDropped, refuser, split.Index)
+	f.Message = fmt.Sprintf("Entry %d is a transaction that reads %s. %s refused it; %s applied its writes as revision %d.",
+		split.Index, read, names(d.groupOf(refuser)), names(d.groupOf(pair.Other(refuser))), split.Revision)
+	f.Proof = "Each db follows the log under one of the two outcomes, so neither is proved wrong."
+	f.Inferred = "The client called " + refuser.Name + " and got an error, so it may believe that nothing was written."
+}
+
+// countMismatch words a split that shows only in how many revisions each member has.
+func countMismatch(f *Finding, pair *crosscheck.Pair) {
+	if pair.CountMismatch.AmongIdentical {
+		f.Proof = "Their records agree, but the entries between their positions do not lead from one head to the other. " +
+			"One of them lost or repeated one of many identical writes, and no log shows which."
+		return
+	}
+	position := func(m *incident.Member) string {
+		return fmt.Sprintf("%s is at revision %d after entry %d", m.Name, m.DB.History.Head, m.Applied())
+	}
+	f.Proof = fmt.Sprintf("Their records agree, but %s, and %s. Lag cannot explain that.", position(pair.A), position(pair.B))
+	if pair.Relation != crosscheck.SameLog {
+		f.Inferred = "One of them stopped applying writes. If one was restored from a backup of the other, their entries " +
+			"are counted differently and this is no fault; their WALs would show it."
+		f.Next = "Run this again with their WALs."
+	}
+}
+
 // refusedRead says what read made the member refuse a transaction, or returns "".
-func refusedRead(m *member.Member, index uint64) string {
-	switch outcome := m.Best().Alignment.Outcome(index); {
+func refusedRead(m *incident.Member, index uint64) string {
+	switch outcome := m.Alignment().Outcome(index); {
 	case outcome == model.BadRevision:
 		return "at an invalid revision"
 	case outcome == model.Denied && m.Best().Variants&model.TxnRange != 0:
@@ -157,8 +185,8 @@ func refusedRead(m *member.Member, index uint64) string {
 func (d *diagnosis) otherBases(f *Finding, pair *crosscheck.Pair) {
 	f.Code, f.Headline = BaseMismatch, "the members were restored from different backups"
 	f.Proof = "Their logs agree and begin with a restore, and no db contradicts its log."
-	a, b := &pair.A.Best().Alignment, &pair.B.Best().Alignment
-	if start := max(pair.A.Log.RestoredAt, pair.B.Log.RestoredAt); a.Revision(start) != 0 && b.Revision(start) != 0 {
+	a, b := pair.A.Alignment(), pair.B.Alignment()
+	if start := max(pair.A.RestoredAt(), pair.B.RestoredAt()); a.Revision(start) != 0 && b.Revision(start) != 0 {
 		f.Proof += fmt.Sprintf(" %s started at revision %d and %s at %d.", pair.A.Name, a.Revision(start), pair.B.Name, b.Revision(start))
 	} else {
 		f.Headline = "the members differ since about their restore"
@@ -167,11 +195,11 @@ func (d *diagnosis) otherBases(f *Finding, pair *crosscheck.Pair) {
 	f.Next = "Restore every member from one file. " + chooseStep
 }
 
-func (d *diagnosis) groupOf(m *member.Member) []*member.Member {
+func (d *diagnosis) groupOf(m *incident.Member) []*incident.Member {
 	for _, group := range d.Groups {
 		if slices.Contains(group, m) {
 			return group
 		}
 	}
-	return []*member.Member{m}
+	return []*incident.Member{m}
 }

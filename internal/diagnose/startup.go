@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
-	"github.com/etcd-forensics/etcd-forensics/wal"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/startup"
 )
 
 // StartupOutcome is whether etcd would start.
@@ -30,105 +29,80 @@ type Startup struct {
 	Reason   string `json:"reason"`
 }
 
-const noBackendMessage = "failed to recover v3 backend from snapshot"
-
-// PredictStartup follows the order in which etcd opens its files.
-func PredictStartup(m *member.Member) Startup {
-	for _, stage := range []func(*member.Member) *Startup{backendStartup, partsStartup, logStartup, positionStartup} {
-		if outcome := stage(m); outcome != nil {
-			return *outcome
-		}
+// PredictStartup words the first obstacle that etcd would meet.
+func PredictStartup(m *incident.Member) Startup {
+	obstacles := startup.Obstacles(m.Member)
+	if len(obstacles) == 0 {
+		return Startup{Outcome: Starts, Reason: whyItStarts(m)}
 	}
-	reason := "the db, the snapshot and the log line up"
-	if slices.ContainsFunc(m.Snaps, func(file member.Snap) bool { return file.Snapshot == nil }) {
-		reason = "etcd passes over the bad snap file, and its log leads on without it"
+	prediction := Startup{Outcome: Unsure}
+	if obstacles[0].Kind.IsFatal() {
+		prediction.Outcome = Fails
 	}
-	return Startup{Outcome: Starts, Reason: reason}
+	prediction.EtcdSays, prediction.Reason = obstacleText(m, obstacles[0])
+	return prediction
 }
 
-func backendStartup(m *member.Member) *Startup {
-	if m.DB == nil || m.DB.Size == 0 && m.Log != nil {
-		return nil
-	}
-	if m.DB.BadChecksum {
-		return &Startup{Fails, "snapshot restore: expected sha256 [...], got [...]", "the file fails its checksum"}
-	}
-	var doubt *Startup
-	for _, damage := range m.DB.Damage {
-		switch {
-		case damage.Kind == bolt.NoMeta:
-			return &Startup{Fails, "failed to open database: invalid database", damage.Reason}
-		case damage.Kind == bolt.OneMeta:
-		case damage.Kind == bolt.Truncated && len(m.DB.Damage) > 1:
-			return &Startup{Fails, "fatal error: fault (SIGBUS)", damage.Reason}
-		case damage.Cause == bolt.NotItself:
-			return &Startup{Fails, fmt.Sprintf("panic: assertion failed: Page expected to be: %d, but self identifies as ...", damage.Page), damage.Reason}
-		case damage.Cause == bolt.BadLink:
-			return &Startup{Fails, "panic: freepages: failed to get all reachable pages", damage.Reason}
-		default:
-			doubt = &Startup{Outcome: Unsure, Reason: damage.Reason + ", and whether etcd notices depends on the bytes"}
-		}
-	}
-	return doubt
-}
-
-func partsStartup(m *member.Member) *Startup {
+func whyItStarts(m *incident.Member) string {
 	switch {
-	case m.DB != nil && m.DB.Saved && m.Log == nil:
-		return &Startup{Outcome: Starts, Reason: "snapshot restore accepts it: its checksum is right"}
-	case m.LacksWAL:
-		return &Startup{Unsure, "member has already been bootstrapped", "without a WAL etcd founds or joins a cluster anew, which peers that know it refuse"}
 	case m.Log == nil:
-		return &Startup{Outcome: Unsure, Reason: "this is a db without a WAL; snapshot restore takes it only with --skip-hash-check"}
-	case m.DB == nil && !m.LacksDB:
-		return &Startup{Outcome: Unsure, Reason: "only the WAL was examined"}
-	case m.IsMisfit():
-		return &Startup{Outcome: Unsure, Reason: "the WAL is not this db's: etcd either dies, or starts and serves a mix of two histories"}
+		return "snapshot restore accepts it: its checksum is right"
+	case m.DB == nil || m.DB.Size == 0:
+		return "there is no db and no snapshot, so etcd builds a new db from the whole log"
+	case slices.ContainsFunc(m.Snaps, func(file member.Snap) bool { return file.Snapshot == nil }):
+		return "etcd passes over the bad snap file, and its log leads on without it"
 	}
-	return nil
+	return "the db, the snapshot and the log line up"
 }
 
-func logStartup(m *member.Member) *Startup {
-	for _, damage := range m.Log.Damage {
-		// Before 3.4.8, etcd does not read the segments that precede its snapshot.
-		unread := m.Release().MayHave(release.SkipsOldSegments) && damage.Before != 0 && damage.Before <= m.ResumeIndex() && damage.Segment < len(m.Segments)-1
-		switch {
-		case damage.Kind == wal.TornTail:
-		case unread:
-			return &Startup{Outcome: Unsure, Reason: damage.Reason + " before the snapshot, which only some releases read"}
-		case m.WALError != nil && *m.WALError != "":
-			return &Startup{Fails, *m.WALError, "in the WAL, " + damage.Reason}
-		case damage.Kind == wal.Gap && damage.Before > m.ResumeIndex()+1:
-			return &Startup{Fails, "wal: slice bounds out of range", "in the WAL, " + damage.Reason}
-		default:
-			return &Startup{Outcome: Unsure, Reason: "in the WAL, " + damage.Reason + "; etcd may stop reading there and erase the rest"}
-		}
+func obstacleText(m *incident.Member, o startup.Obstacle) (etcdSays, reason string) {
+	const noBackend = "failed to recover v3 backend from snapshot"
+	switch o.Kind {
+	case startup.BadChecksum:
+		return "snapshot restore: expected sha256 [...], got [...]", "the file fails its checksum"
+	case startup.NoMetaPage:
+		return "failed to open database: invalid database", o.Damage
+	case startup.PagesCutOff:
+		return "fatal error: fault (SIGBUS)", o.Damage
+	case startup.PageNotItself:
+		return fmt.Sprintf("panic: assertion failed: Page expected to be: %d, but self identifies as ...", o.Page), o.Damage
+	case startup.BadPageLink:
+		return "panic: freepages: failed to get all reachable pages", o.Damage
+	case startup.OtherDBDamage:
+		return "", o.Damage + ", and whether etcd notices depends on the bytes"
+	case startup.LacksWAL:
+		return "member has already been bootstrapped", "without a WAL etcd founds or joins a cluster anew, which peers that know it refuse"
+	case startup.OnlyDB:
+		return "", "this is a db without a WAL; snapshot restore takes it only with --skip-hash-check"
+	case startup.OnlyWAL:
+		return "", "only the WAL was examined"
+	case startup.Unpaired:
+		return "", "the WAL is not this db's: etcd either dies, or starts and serves a mix of two histories"
+	case startup.OfflineBackup:
+		return "", "etcdutl backup wrote these files without the members, so etcd runs on them only with --force-new-cluster"
+	case startup.OldSegmentDamage:
+		return "", o.Damage + " before the snapshot, which only some releases read"
+	case startup.WALRejected:
+		return *m.WALError, "in the WAL, " + o.Damage
+	case startup.WALGap:
+		return "wal: slice bounds out of range", "in the WAL, " + o.Damage
+	case startup.OtherWALDamage:
+		return "", "in the WAL, " + o.Damage + "; etcd may stop reading there and erase the rest"
+	case startup.NoDBForSnapshot:
+		return noBackend, fmt.Sprintf("there is no db, and etcd resumes from the snapshot at %d", o.Index)
+	case startup.NoDBNoSnapFile:
+		return "", "there is no db, and no snap file shows where etcd would resume"
+	case startup.DBBehindSnapshot:
+		return noBackend, fmt.Sprintf("the db is at entry %d, behind the snapshot at %d", m.Applied(), o.Index)
+	case startup.NoSnapshotForLog:
+		return "wal: file not found", fmt.Sprintf("no usable snapshot covers the entries before %d", o.Index)
+	case startup.SnapFileNotGiven:
+		return "", "it needs a .snap file, and none was given"
+	case startup.CommitPastLog:
+		return fmt.Sprintf("state.commit %d is out of range", o.Index), fmt.Sprintf("the log ends at %d", m.Log.Last())
+	case startup.DBAheadOfLog:
+		return "tocommit(...) is out of range", "the db is ahead of the log: it opens, but dies if the leader remembers the lost entries"
+	default:
+		return "the member has been permanently removed from the cluster", "its files open, but member " + prose.ID(m.ID()) + " was removed"
 	}
-	return nil
-}
-
-func positionStartup(m *member.Member) *Startup {
-	resume, commit := m.ResumeIndex(), m.Log.HardState.Commit
-	hasDB := m.DB != nil && m.DB.Size > 0
-	switch {
-	case !hasDB && resume > 0:
-		return &Startup{Fails, noBackendMessage, fmt.Sprintf("there is no db, and etcd resumes from the snapshot at %d", resume)}
-	case !hasDB && firstNeeded(m) == 1:
-		return &Startup{Outcome: Starts, Reason: "there is no db and no snapshot, so etcd builds a new db from the whole log"}
-	case !hasDB:
-		return &Startup{Outcome: Unsure, Reason: "there is no db, and no snap file shows where etcd would resume"}
-	case m.Applied() < resume:
-		return &Startup{Fails, noBackendMessage, fmt.Sprintf("the db is at entry %d, behind the snapshot at %d", m.Applied(), resume)}
-	case firstNeeded(m) > resume+1 && m.IsDataDir:
-		return &Startup{Fails, "wal: file not found", fmt.Sprintf("no usable snapshot covers the entries before %d", firstNeeded(m))}
-	case firstNeeded(m) > resume+1:
-		return &Startup{Outcome: Unsure, Reason: "it needs a .snap file, and none was given"}
-	case commit > m.Log.Last():
-		return &Startup{Fails, fmt.Sprintf("state.commit %d is out of range", commit), fmt.Sprintf("the log ends at %d", m.Log.Last())}
-	case m.Applied() > m.Log.Last():
-		return &Startup{Unsure, "tocommit(...) is out of range", "the db is ahead of the log: it opens, but dies if the leader remembers the lost entries"}
-	case slices.Contains(m.DB.State.RemovedMembers, m.ID()):
-		return &Startup{Unsure, "the member has been permanently removed from the cluster", "its files open, but member " + prose.ID(m.ID()) + " was removed"}
-	}
-	return nil
 }

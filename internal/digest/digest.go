@@ -3,7 +3,7 @@
 // Version 1 (docs/formats.md has the details):
 //
 //	| magic | version u16 BE | flags u16 BE | key ID, 16 bytes | zstd body | SHA-256 of all that |
-//	body: | JSON profile | records | log entries | timeline |, with numbers as varints
+//	body: | JSON profile | records | log entries | alignment |, with numbers as varints
 //
 // Every version that was ever released must stay readable. The profile is frozen in v1.go.
 package digest

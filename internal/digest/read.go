@@ -14,9 +14,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -26,31 +27,35 @@ const largestExpansion = 2000
 
 type reader struct {
 	*bufio.Reader
-	ctx context.Context
-	err error
+	ctx    context.Context
+	secret *redact.Secret // nil to leave fingerprints sealed
+	err    error
 }
 
-// Read loads a digest that ReadHeader has accepted.
-func Read(ctx context.Context, file io.ReaderAt, size int64, table *keyspace.KeyTable) (*member.Member, error) {
+// Read loads a digest that ReadHeader has accepted. With its secret, fingerprints come out as they
+// are in a full member. With nil they stay sealed, and compare only with those of other digests.
+func Read(ctx context.Context, file io.ReaderAt, size int64, table *keyspace.KeyTable, secret *redact.Secret) (crosscheck.Checked, error) {
 	unpacked, err := zstd.NewReader(io.NewSectionReader(file, headerSize, size-headerSize-sha256.Size), zstd.WithDecoderConcurrency(1))
 	if err != nil {
-		return nil, err
+		return crosscheck.Checked{}, err
 	}
 	defer unpacked.Close()
-	r := &reader{Reader: bufio.NewReader(io.LimitReader(unpacked, 256<<20+size*largestExpansion)), ctx: ctx}
+	r := &reader{Reader: bufio.NewReader(io.LimitReader(unpacked, 256<<20+size*largestExpansion)), ctx: ctx, secret: secret}
 	var stored v1Profile
 	decoder := json.NewDecoder(bytes.NewReader(r.bytes()))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&stored); err != nil || !stored.Member.isWhole() {
-		return nil, errMalformed
+		return crosscheck.Checked{}, errMalformed
 	}
-	keys, entries, timeline := r.records(table, stored.Bounds.restore()), wal.Pack(r.entries), r.timeline()
+	keys, entries, alignment := r.records(table, stored.Bounds.restore()), wal.Pack(r.entries), r.alignment()
 	if r.err != nil {
-		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", errMalformed, r.err))
+		return crosscheck.Checked{}, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", errMalformed, r.err))
 	}
 	m := stored.Member.restore(keys, entries)
-	m.FromDigest, m.Check = true, stored.Member.Check.restore(timeline)
-	return m, nil
+	if m.DB != nil {
+		m.DB.AuthRules = r.unseal(m.DB.AuthRules)
+	}
+	return crosscheck.Checked{Member: m, Own: stored.Member.Check.restore(alignment, m.Pairing)}, nil
 }
 
 func (r *reader) records(table *keyspace.KeyTable, bounds keyspace.Bounds) *keyspace.History {
@@ -89,13 +94,15 @@ func (r *reader) entries(yield func(wal.Entry) bool) {
 	}
 }
 
-func (r *reader) timeline() logcheck.Alignment {
-	count, t, revision := r.count(), logcheck.Alignment{Start: uint64(r.number())}, int64(0)
+func (r *reader) alignment() logcheck.Alignment {
+	var revisions []int64
+	var outcomes []model.Outcome
+	count, start, revision := r.count(), uint64(r.number()), int64(0)
 	for ; count > 0 && r.require(true); count-- {
 		revision += r.number()
-		t.Revisions, t.Outcomes = append(t.Revisions, revision), append(t.Outcomes, model.Outcome(r.number()))
+		revisions, outcomes = append(revisions, revision), append(outcomes, model.Outcome(r.number()))
 	}
-	return t
+	return logcheck.NewAlignment(start, revisions, outcomes)
 }
 
 func (r *reader) require(ok bool) bool {
@@ -129,5 +136,12 @@ func (r *reader) bytes() []byte {
 func (r *reader) sum() (sum [16]byte) {
 	_, err := io.ReadFull(r, sum[:])
 	r.err = cmp.Or(r.err, err)
-	return sum
+	return r.unseal(sum)
+}
+
+func (r *reader) unseal(sum [16]byte) [16]byte {
+	if r.secret == nil {
+		return sum
+	}
+	return r.secret.Unseal(sum)
 }

@@ -31,7 +31,7 @@ func (m *v1Member) restore(keys *keyspace.History, entries []wal.Stretch) *membe
 		Events:      convert(m.Events, v1Event.restore),
 		LeaseEvents: convert(m.LeaseEvents, func(e v1LeaseEvent) member.LeaseEvent { return member.LeaseEvent(e) }),
 		V2Writes:    m.V2Writes, LacksDB: m.LacksDB, LacksWAL: m.LacksWAL, IsDataDir: m.IsDataDir,
-		WALError: m.WALError, ForeignWAL: m.ForeignWAL,
+		WALError: m.WALError, Pairing: m.pairing(),
 		Leftovers: m.Leftovers, Roster: convert(m.Roster, v1Peer.restore),
 		RosterConflicts: convert(m.RosterConflicts, func(c v1RosterConflict) member.RosterConflict {
 			return member.RosterConflict{ID: c.ID, InDB: member.Role(c.InDB), InRaft: member.Role(c.InRaft)}

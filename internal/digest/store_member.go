@@ -22,7 +22,7 @@ func (w *writer) storeMember(m *member.Member) *v1Member {
 		}),
 		LeaseEvents: convert(m.LeaseEvents, func(e member.LeaseEvent) v1LeaseEvent { return v1LeaseEvent(e) }),
 		V2Writes:    m.V2Writes, LacksDB: m.LacksDB, LacksWAL: m.LacksWAL, IsDataDir: m.IsDataDir,
-		WALError: m.WALError, ForeignWAL: m.ForeignWAL,
+		WALError: m.WALError, ForeignWAL: m.Pairing == member.NoCommonMember,
 		Leftovers: convert(m.Leftovers, w.policy.File), Roster: convert(m.Roster, w.storePeer),
 		RosterConflicts: convert(m.RosterConflicts, func(c member.RosterConflict) v1RosterConflict {
 			return v1RosterConflict{c.ID, string(c.InDB), string(c.InRaft)}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -24,8 +24,8 @@ type writer struct {
 	policy        *redact.Policy
 }
 
-// Write stores a member whose own log has been checked. The policy must have a Secret.
-func Write(ctx context.Context, out io.Writer, m *member.Member, policy *redact.Policy) error {
+// Write stores a member with the check against its own log. The policy must have a Secret.
+func Write(ctx context.Context, out io.Writer, m crosscheck.Checked, policy *redact.Policy) error {
 	sum := sha256.New()
 	summed := io.MultiWriter(out, sum)
 	if _, err := summed.Write(Header{KeyID: policy.Secret.ID(), Anonymized: policy.Anonymize}.encode()); err != nil {
@@ -43,19 +43,19 @@ func Write(ctx context.Context, out io.Writer, m *member.Member, policy *redact.
 	return err
 }
 
-func (w *writer) body(ctx context.Context, m *member.Member) error {
-	keys, log, timeline := keyspace.Empty(keyspace.NewKeyTable()), &raftlog.Log{Log: &wal.Log{}}, logcheck.Alignment{}
+func (w *writer) body(ctx context.Context, m crosscheck.Checked) error {
+	keys, log, alignment := keyspace.Empty(keyspace.NewKeyTable()), &raftlog.Log{Log: &wal.Log{}}, &logcheck.Alignment{}
 	if m.DB != nil {
 		keys = m.DB.History
 	}
 	if m.Log != nil {
 		log = m.Log
 	}
-	if m.Check != nil {
-		timeline = m.Check.Alignment
+	if m.Own != nil {
+		alignment = &m.Own.Alignment
 	}
-	stored := w.storeMember(m)
-	stored.Check = w.storeCheck(m.Check)
+	stored := w.storeMember(m.Member)
+	stored.Check = w.storeCheck(m.Own)
 	encoded, err := json.Marshal(v1Profile{Member: stored, Bounds: storeBounds(keys.Bounds)})
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (w *writer) body(ctx context.Context, m *member.Member) error {
 	w.bytes(encoded)
 	w.records(ctx, keys)
 	w.entries(log)
-	w.timeline(timeline)
+	w.alignment(alignment)
 	return ctx.Err()
 }
 
@@ -98,12 +98,17 @@ func (w *writer) entries(log *raftlog.Log) {
 	}
 }
 
-func (w *writer) timeline(t logcheck.Alignment) {
-	w.number(int64(len(t.Revisions)), int64(t.Start))
-	previous := int64(0)
-	for i, revision := range t.Revisions {
-		w.number(revision-previous, int64(t.Outcomes[i]))
-		previous = revision
+// alignment stores the part after any unproved entries, since format 1 cannot mark those.
+func (w *writer) alignment(a *logcheck.Alignment) {
+	if a.IsEmpty() {
+		w.number(0, 0)
+		return
+	}
+	start, previous := max(a.Start(), a.Unproved().Last), int64(0)
+	w.number(int64(a.End()-start+1), int64(start))
+	for index := start; index <= a.End(); index++ {
+		w.number(a.Revision(index)-previous, int64(a.Outcome(index)))
+		previous = a.Revision(index)
 	}
 }
 

@@ -1,35 +1,48 @@
 package member
 
 import (
-	"context"
-	"strings"
+	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
-	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-func (m *Member) readEvents(ctx context.Context) error {
-	var cursor raftlog.Cursor
-	for entry := range m.Log.Between(0, m.Log.Last(), wal.LeaseGrant, wal.LeaseRevoke, wal.V2, wal.Cluster, wal.ConfChange, wal.Compaction, wal.Alarm) {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		step := cursor.Step(&entry, m.Log)
-		if entry.Kind == wal.LeaseGrant || entry.Kind == wal.LeaseRevoke {
-			m.LeaseEvents = append(m.LeaseEvents, LeaseEvent{entry.Index, step.Lease})
-		} else if event := EventOf(&step.Request); event.Kind != "" && entry.Index <= m.Log.CommittedTo {
-			event.Index = entry.Index
-			m.Events = append(m.Events, event)
-		}
-		if strings.HasPrefix(step.Detail, "v2 P") {
-			m.V2Writes++
-		}
-	}
-	return cursor.Err
+// EventKind is what an Event is about.
+type EventKind string
+
+// The kinds of event. The names are stored in digests.
+const (
+	Started        EventKind = "start"
+	MemberAdded    EventKind = "member-add"
+	LearnerAdded   EventKind = "learner-add"
+	MemberPromoted EventKind = "member-promote"
+	MemberUpdated  EventKind = "member-update"
+	MemberRemoved  EventKind = "member-remove"
+	ForcedRemoval  EventKind = "force-new-cluster"
+	VersionSet     EventKind = "cluster-version"
+	Compacted      EventKind = "compaction"
+	AlarmRaised    EventKind = "alarm"
+	AlarmCleared   EventKind = "alarm-cleared"
+)
+
+// Event is a committed entry about the cluster rather than its keys.
+type Event struct {
+	Index    uint64
+	Kind     EventKind
+	Member   bolt.Member
+	Time     time.Time // of a start, by that member's clock
+	Version  string
+	Revision int64
+	Alarm    int
+}
+
+// LeaseEvent is an entry that grants or revokes a lease.
+type LeaseEvent struct {
+	Index uint64
+	Lease int64
 }
 
 // EventOf returns the event that a request is, without its index; the Kind is empty if it is none.

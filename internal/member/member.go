@@ -1,29 +1,26 @@
-// Package member reads one member's files into what the rest of the tool reasons about.
 package member
 
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
-	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/snap"
+	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
 // Member is one member, a backup, or the digest of either.
 type Member struct {
-	Name  string          `json:"-"`
-	Files *evidence.Files `json:"-"`
-	// FromDigest is set if the member's values and payloads are out of reach.
-	FromDigest bool `json:"-"`
+	// Name is what to call it in a report.
+	Name  string
+	Files *evidence.Files
 
 	DB       *Backend     // nil if there is none
-	Log      *raftlog.Log // nil if there is none, or nothing in it can be read
+	Log      *raftlog.Log // nil if there is none
+	Pairing  Pairing
 	Segments []Segment
 	Snaps    []Snap
 	Events   []Event
@@ -31,55 +28,38 @@ type Member struct {
 	LeaseEvents []LeaseEvent
 	V2Writes    int
 
+	// LacksDB and LacksWAL are set if the part should be there: a db given alone lacks nothing.
 	LacksDB, LacksWAL, IsDataDir bool
 	// WALError is what etcd's own decoder says of the log: "" if it accepts it, nil if it was not asked.
 	WALError *string
-	// ForeignWAL is set if the log names none of the members that the db knows.
-	ForeignWAL bool
-	Leftovers  []string
+	// Leftovers are files that etcd ignores.
+	Leftovers []string
 
+	// Roster is the cluster's membership as this member last knew it.
 	Roster          []bolt.Member
 	RosterConflicts []RosterConflict
-
-	// Check is the db against the member's own log; nil if either is unusable.
-	Check *logcheck.Result
-	// Aided is a check that reached further with the evidence of the members in AidedBy; or nil.
-	Aided   *logcheck.Result `json:"-"`
-	AidedBy []string         `json:"-"`
-
-	skipCompacted bool
 }
 
-// Backend is a db.
-type Backend struct {
-	File                  string
-	Size, PageSize, InUse int64
-	// Saved is set for a file from `snapshot save`, and BadChecksum if it fails its SHA-256.
-	Saved, BadChecksum bool
-	// Received is set if this is the leader's .snap.db that etcd would swap in at start.
-	Received bool
-	State    *bolt.State
-	Damage   []bolt.Damage
-	// Break is the first revision that does not follow from those before it, or 0.
-	Break int64
-	// StreamBreaks is the first and the last such revision. It is set in place of Break under Options.Only.
-	StreamBreaks keyspace.Range `json:"-"`
-	// SalvagedCount is how many records of unreadable revisions lie in unreachable pages.
-	SalvagedCount int
-	// AuthRules fingerprints users, roles and permissions. A digest holds it keyed, in their place.
-	AuthRules [16]byte
+// Pairing says whether a WAL and a db that were given as one member belong together, and if not, what
+// shows it. Writes that are absent from the db do not: they are a fault of the member.
+type Pairing uint8
 
-	History  *keyspace.History `json:"-"`
-	Salvaged *keyspace.History `json:"-"` // nil if there is none
-	Store    *bolt.DB          `json:"-"` // nil for a digest
-	source   uint16
-}
+// The pairings.
+const (
+	Paired Pairing = iota
+	// NoCommonMember means that the log names none of the members that the db knows.
+	NoCommonMember
+	// OtherTerm means that the db contradicts the log, and gives its last applied entry another term.
+	OtherTerm
+	// NoCommonWrite means that the log is whole, and wrote none of the db's records.
+	NoCommonWrite
+)
 
 // Segment is a WAL file.
 type Segment struct {
 	Name        string
 	Size        int64
-	First, Last uint64 // of the effective entries in it
+	First, Last uint64 // of the entries in it that were not overwritten
 }
 
 // Snap is a .snap file.
@@ -87,41 +67,6 @@ type Snap struct {
 	File     string
 	Snapshot *snap.Snapshot // nil if it is damaged
 	Problem  string
-}
-
-// EventKind is what an Event is about.
-type EventKind string
-
-// The kinds of event.
-const (
-	Started        EventKind = "start"
-	MemberAdded    EventKind = "member-add"
-	LearnerAdded   EventKind = "learner-add"
-	MemberPromoted EventKind = "member-promote"
-	MemberUpdated  EventKind = "member-update"
-	MemberRemoved  EventKind = "member-remove"
-	ForcedRemoval  EventKind = "force-new-cluster"
-	VersionSet     EventKind = "cluster-version"
-	Compacted      EventKind = "compaction"
-	AlarmRaised    EventKind = "alarm"
-	AlarmCleared   EventKind = "alarm-cleared"
-)
-
-// Event is a committed entry about the cluster rather than its keys.
-type Event struct {
-	Index    uint64
-	Kind     EventKind
-	Member   bolt.Member `json:",omitzero"`
-	Time     time.Time   `json:",omitzero"` // of a start, by that member's clock
-	Version  string      `json:",omitzero"`
-	Revision int64       `json:",omitzero"`
-	Alarm    int         `json:",omitzero"`
-}
-
-// LeaseEvent is an entry that grants or revokes a lease.
-type LeaseEvent struct {
-	Index uint64
-	Lease int64
 }
 
 // HasState reports whether the db's position is known.
@@ -135,6 +80,17 @@ func (m *Member) HasKeys() bool {
 // HasHead reports whether the db's newest revision is known.
 func (m *Member) HasHead() bool {
 	return m.HasKeys() && !m.DB.History.LostIn(m.DB.History.Head+1, m.DB.History.Head+1)
+}
+
+// HasValues reports whether the db's values can be read. A digest has only their fingerprints.
+func (m *Member) HasValues() bool { return m.DB != nil && m.DB.Store != nil }
+
+// HasPayloads reports whether the log's requests can be read. A digest has only their fingerprints.
+func (m *Member) HasPayloads() bool { return m.Log != nil && m.Log.HasPayloads() }
+
+// HasLogDamage reports whether the WAL has a fault other than a torn tail.
+func (m *Member) HasLogDamage() bool {
+	return m.Log != nil && slices.ContainsFunc(m.Log.Damage, func(d wal.Damage) bool { return d.Kind != wal.TornTail })
 }
 
 // RequireRevision fails unless the db, which must have keys, holds a revision.
@@ -153,12 +109,9 @@ func (m *Member) Applied() uint64 {
 	return m.DB.State.ConsistentIndex
 }
 
-// IsMisfit reports whether the WAL and the db come from different histories.
-func (m *Member) IsMisfit() bool { return m.ForeignWAL || m.Check != nil && m.Check.Unrelated }
-
 // OwnLog is the log, unless it does not belong to the db.
 func (m *Member) OwnLog() *raftlog.Log {
-	if m.IsMisfit() {
+	if m.Pairing != Paired {
 		return nil
 	}
 	return m.Log
@@ -172,23 +125,12 @@ func (m *Member) ID() uint64 {
 	return m.Log.MemberID
 }
 
-// Best is the check that reached furthest. It is never nil.
-func (m *Member) Best() *logcheck.Result {
-	switch {
-	case m.Aided != nil:
-		return m.Aided
-	case m.Check != nil && !m.IsMisfit():
-		return m.Check
+// RestoredAt is the index at which `snapshot restore` began the member's log, or 0.
+func (m *Member) RestoredAt() uint64 {
+	if m.Log == nil {
+		return 0
 	}
-	return &logcheck.Result{}
-}
-
-// RevisionAt returns the revision after an entry, or 0 if it is not known.
-func (m *Member) RevisionAt(index uint64) int64 {
-	if m.HasHead() && index == m.Applied() {
-		return m.DB.History.Head
-	}
-	return m.Best().Alignment.Revision(index)
+	return m.Log.RestoredAt
 }
 
 // Version is the cluster version that the member last recorded, or "".
@@ -207,16 +149,26 @@ func (m *Member) Version() string {
 	return ""
 }
 
+// ReleasesAt returns the lines that the member may have run when it applied an entry. If index is 0,
+// or the log does not show the cluster version there, they are all that the evidence shows.
+func (m *Member) ReleasesAt(index uint64) []release.Line {
+	var before, after []release.Line
+	for _, event := range m.Events {
+		if event.Kind == VersionSet && event.Index <= index {
+			before = append(before, release.Parse(event.Version))
+		} else if event.Kind == VersionSet {
+			after = append(after, release.Parse(event.Version))
+		}
+	}
+	if len(before) == 0 {
+		return append(after, m.Release())
+	}
+	// Members are upgraded one by one before the cluster version rises.
+	return append(before[len(before)-1:], after[:min(len(after), 1)]...)
+}
+
 // Release is the line of Version.
 func (m *Member) Release() release.Line { return release.Parse(m.Version()) }
-
-// Peer returns the roster's entry for an ID.
-func (m *Member) Peer(id uint64) (bolt.Member, bool) {
-	if at := slices.IndexFunc(m.Roster, func(peer bolt.Member) bool { return peer.ID == id }); at >= 0 {
-		return m.Roster[at], true
-	}
-	return bolt.Member{}, false
-}
 
 // NewestSnap returns the newest readable .snap file that etcd would consider, or nil.
 func (m *Member) NewestSnap() *snap.Snapshot {
@@ -254,7 +206,12 @@ func (m *Member) ResumeIndex() uint64 {
 	return index
 }
 
-// CanRead reports whether none of the buckets has an unreadable part.
-func (b *Backend) CanRead(buckets ...string) bool {
-	return !slices.ContainsFunc(buckets, func(bucket string) bool { return slices.Contains(b.State.Unreadable, bucket) })
+// FirstNeeded is the first index of the log's last unbroken run, or 0 if it has no entry. etcd needs
+// a snapshot that covers the entries before it.
+func (m *Member) FirstNeeded() uint64 {
+	runs := m.Log.Runs(m.Log.Last())
+	if len(runs) == 0 {
+		return 0
+	}
+	return runs[len(runs)-1].First
 }

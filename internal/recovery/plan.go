@@ -1,7 +1,3 @@
-// Package recovery weighs the survivors of an incident and writes a snapshot to restore from.
-//
-// Members are ranked by what the logs prove, never by majority, leadership or revision. A snapshot
-// is exact, or else the ways in which it is not are listed and the caller has to accept them.
 package recovery
 
 import (
@@ -10,23 +6,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
-	"github.com/etcd-forensics/etcd-forensics/internal/kube"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
-	"github.com/etcd-forensics/etcd-forensics/internal/order"
-	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
 // Choice is one history that could be kept.
 type Choice struct {
-	// Members hold it. There are none if only the log does.
-	Members []*member.Member
+	// Members hold it, the fittest first. There are none if only the log does.
+	Members []*incident.Member
 	IsWrong bool
-	Lineage crosscheck.Lineage
+	Lineage incident.Lineage
 	// Losses are what the other choices hold and this one lacks.
 	Losses []Loss
 	// Locks are keys, or prefixes of lock keys, that had different holders on two sides at once.
@@ -35,7 +26,7 @@ type Choice struct {
 
 // Loss is the writes of one other choice that are lost.
 type Loss struct {
-	crosscheck.Loss
+	incident.Loss
 	From *Choice
 }
 
@@ -45,48 +36,28 @@ type Plan struct {
 	// Kept is nil if the evidence cannot choose, or holds no db at all.
 	Kept *Choice
 	// Base is the member from whose files a snapshot is made; nil if a choice is needed.
-	Base *member.Member
+	Base *incident.Member
 	// Good and Bad are the members that can stay, and those that must be rebuilt.
-	Good, Bad []*member.Member
+	Good, Bad []*incident.Member
 }
 
-// NewPlan weighs a compared case. suspects are wrong or damaged; keep is the user's choice, or "".
-func NewPlan(ctx context.Context, c *crosscheck.Case, suspects []string, keep string) (*Plan, error) {
-	if at := slices.IndexFunc(c.Pairs, func(pair *crosscheck.Pair) bool { return pair.Unrelated }); at >= 0 {
-		return nil, fmt.Errorf("%s and %s are members of different clusters; give the members of one", c.Pairs[at].A.Name, c.Pairs[at].B.Name)
+// NewPlan weighs members that were analysed together. suspects are wrong or damaged; keep is the
+// user's choice, or nil.
+func NewPlan(ctx context.Context, in *incident.Incident, suspects []*incident.Member, keep *incident.Member) (*Plan, error) {
+	for _, pair := range in.Pairs {
+		if pair.Relation == crosscheck.Unrelated {
+			return nil, fmt.Errorf("%s and %s are members of different clusters; give the members of one", pair.A.Name, pair.B.Name)
+		}
 	}
-	// Logs can conflict while one side's revisions are still a prefix of the other's.
-	p, split := &Plan{}, cmp.Or(c.First, &crosscheck.Split{Revision: 2, Exact: true})
-	for _, group := range c.Groups {
-		group = slices.Clone(group)
-		slices.SortStableFunc(group, func(a, b *member.Member) int { return byFitness(a, b, suspects) })
-		furthest := slices.MaxFunc(group, func(a, b *member.Member) int { return cmp.Compare(a.DB.History.Head, b.DB.History.Head) })
-		p.Choices = append(p.Choices, &Choice{Members: group, IsWrong: c.IsWrong(group[0]), Lineage: crosscheck.LineageOf(furthest)})
-	}
-	slices.SortStableFunc(p.Choices, func(a, b *Choice) int { return order.FalseFirst(a.IsWrong, b.IsWrong) })
-	if err := p.choose(ctx, c, keep); err != nil {
+	p := &Plan{Choices: choicesOf(in, suspects)}
+	if err := cmp.Or(p.continueByLog(ctx, in), p.choose(ctx, in, keep)); err != nil {
 		return nil, err
 	}
-	for _, choice := range p.Choices {
-		for _, other := range p.Choices {
-			if other != choice {
-				choice.Losses = append(choice.Losses, Loss{crosscheck.Lost(choice.Lineage, other.Lineage, *split), other})
-			}
-		}
-	}
-	for _, choice := range p.Choices {
-		for _, loss := range choice.Losses {
-			locks := contestedLocks(choice.Lineage, loss)
-			choice.Locks, loss.From.Locks = append(choice.Locks, locks...), append(loss.From.Locks, locks...)
-		}
-	}
-	for _, choice := range p.Choices {
-		slices.SortFunc(choice.Locks, bytes.Compare)
-		choice.Locks = slices.CompactFunc(choice.Locks, bytes.Equal)
-	}
-	for _, m := range c.Where(func(m *member.Member) bool { return m.Log != nil && (m.DB != nil || m.LacksDB) || m.IsDataDir }) {
-		broken := slices.Contains(suspects, m.Name) && (!c.IsWrong(m) || len(m.DB.Damage) > 0 || m.HasLogDamage())
-		if p.Kept != nil && slices.Contains(p.Kept.Members, m) && !broken {
+	// Logs can conflict while one side's revisions are still a prefix of the other's.
+	p.weighLosses(*cmp.Or(in.First, new(proof.At(2, 0))))
+	for _, m := range in.Where(isServer) {
+		hasBadFiles := slices.Contains(suspects, m) && (!in.IsWrong(m) || len(m.DB.Damage) > 0 || m.HasLogDamage())
+		if p.Kept != nil && slices.Contains(p.Kept.Members, m) && !hasBadFiles {
 			p.Good = append(p.Good, m)
 		} else {
 			p.Bad = append(p.Bad, m)
@@ -95,62 +66,126 @@ func NewPlan(ctx context.Context, c *crosscheck.Case, suspects []string, keep st
 	return p, nil
 }
 
-// byFitness orders members that agree: a readable db first, then sound files, then progress.
-func byFitness(a, b *member.Member, suspects []string) int {
-	return cmp.Or(
-		order.FalseFirst(!isWhole(a), !isWhole(b)),
-		order.FalseFirst(slices.Contains(suspects, a.Name), slices.Contains(suspects, b.Name)),
-		cmp.Compare(b.DB.History.Head, a.DB.History.Head),
-		order.FalseFirst(a.OwnLog() == nil, b.OwnLog() == nil),
-	)
+// isServer tells a member's data dir from a backup or a lone WAL.
+func isServer(m *incident.Member) bool {
+	return m.IsDataDir || m.Log != nil && (m.DB != nil || m.LacksDB)
+}
+
+// choicesOf makes a choice of each group that agrees. Those that are proved wrong come last.
+func choicesOf(in *incident.Incident, suspects []*incident.Member) []*Choice {
+	var choices []*Choice
+	for _, group := range in.Groups {
+		group = slices.Clone(group)
+		// A readable db comes first, then sound files, then progress.
+		slices.SortStableFunc(group, func(a, b *incident.Member) int {
+			return cmp.Or(
+				trueFirst(isWhole(a), isWhole(b)),
+				trueFirst(!slices.Contains(suspects, a), !slices.Contains(suspects, b)),
+				cmp.Compare(b.DB.History.Head, a.DB.History.Head),
+				trueFirst(a.OwnLog() != nil, b.OwnLog() != nil),
+			)
+		})
+		furthest := slices.MaxFunc(group, func(a, b *incident.Member) int { return cmp.Compare(a.DB.History.Head, b.DB.History.Head) })
+		choices = append(choices, &Choice{Members: group, IsWrong: in.IsWrong(group[0]), Lineage: incident.LineageOf(furthest)})
+	}
+	slices.SortStableFunc(choices, func(a, b *Choice) int { return trueFirst(!a.IsWrong, !b.IsWrong) })
+	return choices
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 // isWhole reports whether all of a db can be read and believed.
-func isWhole(m *member.Member) bool {
-	return m.HasKeys() && len(m.DB.History.Lost) == 0 && len(m.DB.State.Unreadable) == 0 && !m.DB.BadChecksum && m.DB.Break == 0
+func isWhole(m *incident.Member) bool {
+	isReadable := m.HasKeys() && len(m.DB.History.Lost) == 0 && len(m.DB.State.Unreadable) == 0
+	return isReadable && !m.DB.BadChecksum && m.DB.Break == 0
 }
 
-func (p *Plan) choose(ctx context.Context, c *crosscheck.Case, keep string) error {
-	if keep != "" {
-		named := c.Where(func(m *member.Member) bool { return m.Name == keep })
-		if len(named) == 0 {
-			return fmt.Errorf("--keep %s names no member; the members are %s", keep, prose.And(crosscheck.Names(c.Members)))
-		}
-		p.Base = named[0]
-		for _, choice := range p.Choices {
-			if pair := c.Pair(p.Base, choice.Members[0]); slices.Contains(choice.Members, p.Base) || p.Kept == nil && !p.Base.HasKeys() && pair.OneLog && !choice.IsWrong {
-				p.Kept = choice
-			}
-		}
+// continueByLog handles a sound choice that stops before the divergence, such as an older backup. To
+// keep it is to roll it forward, so it stands for all that the log dictates.
+func (p *Plan) continueByLog(ctx context.Context, in *incident.Incident) error {
+	if len(p.Choices) < 2 || p.Choices[0].IsWrong || !p.Choices[1].IsWrong {
 		return nil
 	}
-	forked := slices.ContainsFunc(c.Pairs, func(pair *crosscheck.Pair) bool { return pair.Logs.Conflicts > 0 })
+	sound, wrong := p.Choices[0], p.Choices[1].Members[0]
+	if in.Pair(sound.Members[0], wrong).Relation != crosscheck.SameLog || slices.ContainsFunc(sound.Members, in.TakesASide) {
+		return nil
+	}
+	expected, _, err := in.Expected(ctx, wrong)
+	if expected != nil {
+		sound.Lineage = *expected
+	}
+	return err
+}
+
+func (p *Plan) choose(ctx context.Context, in *incident.Incident, keep *incident.Member) error {
+	isForked := slices.ContainsFunc(in.Pairs, func(pair *crosscheck.Pair) bool { return pair.Relation == crosscheck.Forked })
 	switch {
+	case keep != nil:
+		p.Base, p.Kept = keep, p.choiceOf(in, keep)
 	case len(p.Choices) > 0 && !p.Choices[0].IsWrong:
 		if len(p.Choices) == 1 || p.Choices[1].IsWrong {
 			p.Kept, p.Base = p.Choices[0], p.Choices[0].Members[0]
 		}
-	case forked:
+	case isForked:
 	case len(p.Choices) > 0:
 		// Every db is wrong, so what counts is the log.
 		p.Base = p.Choices[0].Members[0]
-		dictated, _, err := c.Expected(ctx, p.Base)
-		if dictated != nil {
-			p.Kept = &Choice{Lineage: *dictated}
+		expected, _, err := in.Expected(ctx, p.Base)
+		if expected != nil {
+			p.Kept = &Choice{Lineage: *expected}
 			p.Choices = slices.Insert(p.Choices, 0, p.Kept)
 		}
 		return err
 	default:
-		p.Base = slices.MaxFunc(c.Members, func(a, b *member.Member) int { return cmp.Compare(trusted(a), trusted(b)) })
+		p.Base = slices.MaxFunc(in.Members, func(a, b *incident.Member) int { return cmp.Compare(committedTo(a), committedTo(b)) })
 	}
 	return nil
 }
 
-func trusted(m *member.Member) uint64 {
+// choiceOf returns the choice that holds m. For a member without a db, that is the first sound one on its log.
+func (p *Plan) choiceOf(in *incident.Incident, m *incident.Member) *Choice {
+	for _, choice := range p.Choices {
+		if slices.Contains(choice.Members, m) {
+			return choice
+		}
+		if !m.HasKeys() && !choice.IsWrong && in.Pair(m, choice.Members[0]).Relation == crosscheck.SameLog {
+			return choice
+		}
+	}
+	return nil
+}
+
+func committedTo(m *incident.Member) uint64 {
 	if m.Log == nil {
 		return 0
 	}
 	return m.Log.CommittedTo
+}
+
+func (p *Plan) weighLosses(split proof.Location) {
+	for _, choice := range p.Choices {
+		for _, other := range p.Choices {
+			if other == choice {
+				continue
+			}
+			loss := Loss{incident.Lost(choice.Lineage, other.Lineage, split), other}
+			locks := contestedLocks(choice.Lineage, loss)
+			choice.Losses = append(choice.Losses, loss)
+			choice.Locks, other.Locks = append(choice.Locks, locks...), append(other.Locks, locks...)
+		}
+	}
+	for _, choice := range p.Choices {
+		slices.SortFunc(choice.Locks, bytes.Compare)
+		choice.Locks = slices.CompactFunc(choice.Locks, bytes.Equal)
+	}
 }
 
 // BothSidesWrote reports whether members stand against members, and every choice loses some write.
@@ -160,48 +195,26 @@ func (p *Plan) BothSidesWrote() bool {
 	})
 }
 
-// contestedLocks finds lost writes that took a lock which someone else held on the kept side.
-func contestedLocks(kept crosscheck.Lineage, loss Loss) [][]byte {
-	var locks [][]byte
-	other, table := loss.From.Lineage.History, kept.History.Table
-	ours, theirs := keyspace.NewView(keyspace.AtRevision{History: kept.History}), keyspace.NewView(keyspace.AtRevision{History: other})
-	for _, write := range loss.Writes {
-		at := max(cmp.Or(kept.Alignment.Revision(write.Index), kept.History.Head), kept.History.Compacted)
-		for record := range other.Between(write.Revision, write.Revision) {
-			key, rival := table.Key(record.Key), kept.History.Get(record.Key, at)
-			prefix, isCandidate := bytes.CutSuffix(key, []byte("/"+prose.ID(record.Lease)))
-			switch {
-			case record.Tombstone:
-			case record.Lease != 0 && isCandidate:
-				if holdsOther(ours.MoveTo(at), theirs.MoveTo(write.Revision), request.Prefix(key[:len(prefix)+1])) {
-					locks = append(locks, key[:len(prefix)+1])
-				}
-			case record.Lease != 0 && record.Version == 1 && rival != nil && rival.Lease != 0 && rival.Lease != record.Lease,
-				rival != nil && strings.HasPrefix(kube.Resource(key), "leases") && holderOf(table, record) != holderOf(table, rival):
-				locks = append(locks, key)
-			}
-		}
-	}
-	return locks
+// Quorum is whether the good members that were examined can carry the cluster.
+type Quorum struct {
+	Voters, Good int
+	Holds        bool
+	// MayHold is set if it does not, but would if the voters that were not examined are good.
+	MayHold bool
 }
 
-// holdsOther reports whether two key spaces have different oldest keys in a span.
-func holdsOther(a, b *keyspace.View, span request.Span) bool {
-	var oldest [2]*keyspace.Record
-	for side, view := range []*keyspace.View{a, b} {
-		for _, key := range view.InSpan(nil, span) {
-			if record := view.Get(key); oldest[side] == nil || record.Create < oldest[side].Create {
-				oldest[side] = record
-			}
+// Quorum counts the voters that the base knows. It returns nil if there is no base, or it knows none.
+func (p *Plan) Quorum() *Quorum {
+	if p.Base == nil || len(p.Base.Voters()) == 0 {
+		return nil
+	}
+	q := &Quorum{Voters: len(p.Base.Voters())}
+	for _, voter := range p.Base.Voters() {
+		if slices.ContainsFunc(p.Good, func(m *incident.Member) bool { return m.ID() == voter.ID }) {
+			q.Good++
 		}
 	}
-	return oldest[0] != nil && oldest[1] != nil && oldest[0].Key != oldest[1].Key
-}
-
-func holderOf(table *keyspace.KeyTable, record *keyspace.Record) string {
-	value, _ := table.Value(record)
-	if object := kube.Decode(table.Key(record.Key), value); object != nil {
-		return object.LeaseHolder()
-	}
-	return ""
+	q.Holds = q.Good > q.Voters/2
+	q.MayHold = !q.Holds && q.Voters-len(p.Bad) > q.Voters/2
+	return q
 }

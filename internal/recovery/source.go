@@ -5,146 +5,168 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
-	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-// source is a state from which the log leads to the one wanted.
-type source struct {
-	start *logcheck.Checkpoint
-	// buckets is the member whose db supplies password hashes and lease TTLs; nil from genesis.
-	buckets *member.Member
-	words   string
-	losses  []string
+// SourceKind is what a State starts from.
+type SourceKind int
+
+// The kinds of source, in the order in which they are tried.
+const (
+	SoundDB    SourceKind = iota + 1 // a member's db as it is
+	PatchedDB                        // a damaged db, with its holes filled by peers
+	EmptyStore                       // nothing, as the log is whole
+	EarlierDB                        // a member's db at an earlier revision
+	Remains                          // what can be read of a db that nothing can complete
+)
+
+// Source is a state from which the log leads to the one wanted.
+type Source struct {
+	Kind SourceKind
+	// Member has the db, which also supplies password hashes and lease TTLs; nil for an EmptyStore.
+	Member *incident.Member
+	// Fillers are the peers that filled the holes of a PatchedDB.
+	Fillers []*incident.Member
+	Start   *logcheck.Checkpoint
 }
 
 // finder picks the source, trying the exact ones first.
 type finder struct {
-	*crosscheck.Case
-	base    *member.Member
+	in      *incident.Incident
+	base    *incident.Member
 	entries *raftlog.Contiguous
 	target  Target
 	// believeBase is set if the user chose the base although it is proved wrong.
 	believeBase bool
 }
 
-func (f *finder) find() (*source, error) {
-	for _, attempt := range []func() *source{f.soundDB, f.patchedDB, f.wholeLog, f.soundPast, f.whatIsLeft} {
+func (f *finder) find() (*Source, error) {
+	for _, attempt := range []func() *Source{f.soundDB, f.patchedDB, f.wholeLog, f.earlierDB, f.remains} {
 		if found := attempt(); found != nil {
 			return found, nil
 		}
 	}
 	if f.target != (Target{}) && f.base.HasKeys() {
-		return nil, fmt.Errorf("that point is compacted on %s, and neither a backup from before it nor a log from the cluster's start was given", f.base.Name)
+		return nil, fmt.Errorf("that point is compacted on %s, and neither a backup from before it "+
+			"nor a log from the cluster's start was given", f.base.Name)
 	}
-	return nil, fmt.Errorf("%s has no usable db and its log does not reach back to the cluster's start; add a backup or another member", f.base.Name)
+	return nil, fmt.Errorf("%s has no usable db and its log does not reach back to the cluster's start; "+
+		"add a backup or another member", f.base.Name)
 }
 
 // relatives returns the base and the members that are known to share its history.
-func (f *finder) relatives() []*member.Member {
-	others := f.Where(func(m *member.Member) bool {
-		pair := f.Pair(f.base, m)
-		return pair != nil && !m.FromDigest && !f.IsWrong(m) && !f.believeBase &&
-			(pair.OneLog || !pair.Disagrees() && !pair.OtherCluster && f.followsOn(m))
+func (f *finder) relatives() []*incident.Member {
+	others := f.in.PeersWhere(f.base, func(m *incident.Member, pair *crosscheck.Pair) bool {
+		if f.believeBase || !m.HasValues() || f.in.IsWrong(m) {
+			return false
+		}
+		return pair.Relation == crosscheck.SameLog || pair.Relation == crosscheck.Unknown && !pair.Disagrees() && f.followsOn(m)
 	})
-	return append([]*member.Member{f.base}, others...)
+	return append([]*incident.Member{f.base}, others...)
 }
 
 // followsOn reports whether the log can be the one that a backup's index counts along.
-func (f *finder) followsOn(m *member.Member) bool {
+func (f *finder) followsOn(m *incident.Member) bool {
 	entry, log := f.entries.Entry(m.Applied())
 	return m.HasState() && entry != nil && log.RestoredAt == 0 && cmp.Or(m.DB.State.Term, entry.Term) == entry.Term
 }
 
-func (f *finder) isBefore(m *member.Member) bool {
-	return (f.target.Index == 0 || m.Applied() <= f.target.Index) && (f.target.Revision == 0 || m.DB.History.Head <= f.target.Revision)
+func (f *finder) isBeforeTarget(m *incident.Member) bool {
+	return !f.target.isBefore(m.Applied(), m.DB.History.Head)
 }
 
-func (f *finder) soundDB() *source {
-	usable := slices.DeleteFunc(f.relatives(), func(m *member.Member) bool {
-		return !isWhole(m) || f.IsWrong(m) && !f.believeBase || !f.isBefore(m)
+func (f *finder) soundDB() *Source {
+	usable := slices.DeleteFunc(f.relatives(), func(m *incident.Member) bool {
+		return !isWhole(m) || f.in.IsWrong(m) && !f.believeBase || !f.isBeforeTarget(m)
 	})
 	if len(usable) == 0 {
 		return nil
 	}
 	m := usable[0]
 	if m != f.base || !f.entries.Covers(m.Applied(), f.entries.Last) {
-		m = slices.MaxFunc(usable, func(a, b *member.Member) int { return cmp.Compare(a.Applied(), b.Applied()) })
+		m = slices.MaxFunc(usable, func(a, b *incident.Member) int { return cmp.Compare(a.Applied(), b.Applied()) })
 	}
 	if !f.entries.Covers(m.Applied(), f.entries.Last) && f.entries.FromGenesis() {
 		return nil
 	}
-	return &source{start: crosscheck.CheckpointAtHead(m, f.entries), buckets: m, words: "the db of " + m.Name}
+	return &Source{Kind: SoundDB, Member: m, Start: logcheck.CheckpointAtHead(m.Member, f.entries)}
 }
 
 // patchedDB fills each hole of a damaged db from a peer that can read those revisions.
-func (f *finder) patchedDB() *source {
+func (f *finder) patchedDB() *Source {
 	m := f.base
-	if !m.HasHead() || len(m.DB.History.Lost) == 0 || len(m.DB.State.Unreadable) > 0 || f.IsWrong(m) || !f.isBefore(m) {
+	hasOnlyHoles := m.HasHead() && len(m.DB.History.Lost) > 0 && len(m.DB.State.Unreadable) == 0
+	if !hasOnlyHoles || f.in.IsWrong(m) || !f.isBeforeTarget(m) {
 		return nil
 	}
-	own, builder, next := m.DB.History, keyspace.NewBuilder(f.Table), int64(0)
-	var donors []string
+	source := &Source{Kind: PatchedDB, Member: m, Start: logcheck.CheckpointAtHead(m.Member, f.entries)}
+	own, builder, next := m.DB.History, keyspace.NewBuilder(f.in.Table), int64(0)
 	add := func(from *keyspace.History, first, last int64) {
 		for record := range from.Between(first, last) {
 			builder.AddInterned(record)
 		}
 	}
+	relatives := f.relatives()
 	for _, hole := range own.Lost {
-		relatives := f.relatives()
-		at := slices.IndexFunc(relatives, func(peer *member.Member) bool {
-			return peer.HasKeys() && !peer.DB.BadChecksum && !peer.DB.History.LostIn(hole.First, hole.Last) && peer.DB.History.Head >= hole.Last &&
-				peer.DB.History.Compacted <= max(own.Compacted, hole.First-1)
-		})
+		at := slices.IndexFunc(relatives, func(peer *incident.Member) bool { return canFill(peer, hole, own.Compacted) })
 		if at < 0 {
 			return nil
 		}
 		add(own, next, hole.First-1)
 		add(relatives[at].DB.History, hole.First, hole.Last)
-		next, donors = hole.Last+1, append(donors, relatives[at].Name)
+		next = hole.Last + 1
+		if !slices.Contains(source.Fillers, relatives[at]) {
+			source.Fillers = append(source.Fillers, relatives[at])
+		}
 	}
 	add(own, next, own.Head)
-	seed := crosscheck.CheckpointAtHead(m, f.entries)
-	seed.Keys.History = builder.Finish(keyspace.Bounds{Compacted: own.Compacted, Head: own.Head})
-	slices.Sort(donors)
-	return &source{start: seed, buckets: m, words: fmt.Sprintf("the db of %s, with its holes filled from %s", m.Name, prose.And(slices.Compact(donors)))}
+	source.Start.Keys.History = builder.Finish(keyspace.Bounds{Compacted: own.Compacted, Head: own.Head})
+	return source
 }
 
-func (f *finder) wholeLog() *source {
-	if !f.entries.FromGenesis() || f.believeBase || f.target == (Target{}) && f.entries.Last < f.base.Applied() {
+// canFill reports whether a peer holds every record of a hole that a compaction at a revision leaves.
+func canFill(peer *incident.Member, hole keyspace.Range, compacted int64) bool {
+	if !peer.HasKeys() || peer.DB.BadChecksum {
+		return false
+	}
+	h := peer.DB.History
+	return !h.LostIn(hole.First, hole.Last) && h.Head >= hole.Last && h.Compacted <= max(compacted, hole.First-1)
+}
+
+func (f *finder) wholeLog() *Source {
+	endsEarly := f.target == (Target{}) && f.entries.Last < f.base.Applied()
+	if !f.entries.FromGenesis() || f.believeBase || endsEarly {
 		return nil
 	}
-	return &source{start: logcheck.Genesis(f.Table), words: "an empty store"}
+	return &Source{Kind: EmptyStore, Start: logcheck.Genesis(f.in.Table)}
 }
 
-// soundPast starts from an earlier revision of the base's own db: the last before its first fault
+// earlierDB starts from an earlier revision of the base's own db: the last before its first fault
 // or hole, or the one that is asked for.
-func (f *finder) soundPast() *source {
+func (f *finder) earlierDB() *Source {
 	m, check := f.base, f.base.Best()
 	if check.LastGood == nil || check.FirstKnown == nil || m.DB.BadChecksum || len(m.DB.State.Unreadable) > 0 {
 		return nil
 	}
-	seed := check.LastGood
-	if f.target.Index != 0 && seed.Index > f.target.Index || f.target.Revision != 0 && seed.Keys.Revision > f.target.Revision {
-		if seed = check.FirstKnown; f.target.Index != 0 && seed.Index > f.target.Index || f.target.Revision != 0 && seed.Keys.Revision > f.target.Revision {
-			return nil
-		}
-	} else if !f.entries.Covers(seed.Index, m.Applied()) {
-		return nil
+	isPastTarget := func(c *logcheck.Checkpoint) bool { return f.target.isBefore(c.Index, c.Keys.Revision) }
+	switch {
+	case !isPastTarget(check.LastGood) && f.entries.Covers(check.LastGood.Index, m.Applied()):
+		return &Source{Kind: EarlierDB, Member: m, Start: check.LastGood}
+	case isPastTarget(check.LastGood) && !isPastTarget(check.FirstKnown):
+		return &Source{Kind: EarlierDB, Member: m, Start: check.FirstKnown}
 	}
-	return &source{start: seed, buckets: m, words: fmt.Sprintf("the db of %s as it was at revision %d", m.Name, seed.Keys.Revision)}
+	return nil
 }
 
-// whatIsLeft takes the readable and salvaged records of a db that nothing can complete.
-func (f *finder) whatIsLeft() *source {
+// remains takes the readable and salvaged records of a db that nothing can complete.
+func (f *finder) remains() *Source {
 	m := f.base
-	if m.DB == nil || m.DB.History.Len()+m.DB.SalvagedCount == 0 || !f.isBefore(m) {
+	if m.DB == nil || m.DB.History.Len()+m.DB.SalvagedCount == 0 || !f.isBeforeTarget(m) {
 		return nil
 	}
 	own := m.DB.History
@@ -155,27 +177,16 @@ func (f *finder) whatIsLeft() *source {
 	slices.SortFunc(records, func(a, b *keyspace.Record) int {
 		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Sub, b.Sub))
 	})
-	builder := keyspace.NewBuilder(f.Table)
+	builder := keyspace.NewBuilder(f.in.Table)
 	for _, record := range records {
 		builder.AddInterned(record)
 	}
-	found := &source{start: crosscheck.CheckpointAtHead(m, f.entries), buckets: m, words: "what can be read of the db of " + m.Name}
 	keys := builder.Finish(keyspace.Bounds{Compacted: own.Compacted, Head: own.Head})
 	// A history with holes cannot be served: etcd gets the last value of each key and no past.
-	keys.Compacted, found.start.Keys = keys.Head, keyspace.AtRevision{History: keys, Revision: keys.Head}
-	for reason, applies := range map[string]bool{
-		fmt.Sprintf("%s cannot be read, and %s from unreachable pages may be stale", diagnose.LostRevisions(own),
-			prose.Count(m.DB.SalvagedCount, "salvaged record")): len(own.Lost) > 0,
-		"the " + prose.And(m.DB.State.Unreadable) + " data is incomplete":        len(m.DB.State.Unreadable) > 0,
-		"the file fails its checksum, so some byte of it is wrong":               m.DB.BadChecksum,
-		"the db is known to be wrong, and no log reaches back to where it began": f.IsWrong(m) || m.DB.Break != 0,
-	} {
-		if applies {
-			found.losses = append(found.losses, reason)
-		}
-	}
-	slices.Sort(found.losses)
-	return found
+	keys.Compacted = keys.Head
+	start := logcheck.CheckpointAtHead(m.Member, f.entries)
+	start.Keys = keyspace.AtRevision{History: keys, Revision: keys.Head}
+	return &Source{Kind: Remains, Member: m, Start: start}
 }
 
 // hasKind reports whether an entry of the kind lies after index after, up to last.

@@ -5,17 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
-	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/recovery/dbfile"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -25,186 +23,212 @@ type Target struct {
 	Revision int64
 }
 
-// State is everything that a snapshot holds.
-type State struct {
-	Keys        *keyspace.History
-	Compacted   int64 // 0 if never
-	Index, Term uint64
-	Leases      []bolt.Lease
-	Alarms      []bolt.Alarm
-	Auth        *model.Auth
-	// Source says in words what it was made from, and Losses in which ways it is not exact.
-	Source string
-	Losses []string
-	// Uncommitted counts entries after Index that a cluster might yet have committed.
-	Uncommitted int
-
-	credentials *credentials
-	version     release.Line
+// isBefore reports whether a state at an index and revision has gone past the target.
+func (t Target) isBefore(index uint64, revision int64) bool {
+	return t.Index != 0 && t.Index < index || t.Revision != 0 && t.Revision < revision
 }
 
+// State is what a snapshot holds, and how it was arrived at.
+type State struct {
+	dbfile.Contents
+	Source     *Source
+	Shortfalls []Shortfall
+	// Uncommitted counts entries after Index that a cluster might yet have committed.
+	Uncommitted int
+}
+
+// rebuild fills in a State, step by step.
 type rebuild struct {
-	*finder
-	*source
-	*State
-	ctx      context.Context
+	finder
+	state    *State
 	replayed *logcheck.Replayed
 }
 
 // Rebuild works out the state that the plan keeps.
-func Rebuild(ctx context.Context, c *crosscheck.Case, plan *Plan, target Target) (*State, error) {
+func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Target) (*State, error) {
 	base := plan.Base
-	if base.FromDigest {
+	if !base.HasValues() && !base.HasPayloads() {
 		return nil, errors.New("a snapshot cannot be made from digests, which hold no values")
 	}
 	believeBase := plan.Kept != nil && plan.Kept.IsWrong
-	r := &rebuild{ctx: ctx, finder: &finder{Case: c, base: base, entries: latestChain(c, base), target: target, believeBase: believeBase}}
-	var err error
-	if r.source, err = r.find(); err != nil {
+	r := &rebuild{finder: finder{in: in, base: base, entries: latestEntries(in, base), target: target, believeBase: believeBase}}
+	source, err := r.find()
+	if err != nil {
 		return nil, err
 	}
-	r.State = &State{Source: r.words, Losses: r.losses}
-	if r.credentials, err = credentialsOf(ctx, r.buckets); err != nil {
-		return nil, err
-	}
-	for _, stage := range []func() error{r.replay, r.settleAuth, r.settleLeases} {
-		if err := stage(); err != nil {
+	r.state = &State{Source: source}
+	r.state.Credentials = &dbfile.Credentials{}
+	if source.Member != nil {
+		if r.state.Credentials, err = dbfile.CredentialsOf(ctx, source.Member.DB.Store); err != nil {
 			return nil, err
 		}
 	}
-	return r.State, nil
+	r.noteRemains()
+	if err := r.replay(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.settleAuth(); err != nil {
+		return nil, err
+	}
+	return r.state, r.settleLeases()
 }
 
-// latestChain is the run of entries that ends with the last committed one, from whichever logs are
+// latestEntries is the run of entries that ends with the last committed one, from whichever logs are
 // known or very likely to be the member's.
-func latestChain(c *crosscheck.Case, m *member.Member) *raftlog.Contiguous {
+func latestEntries(in *incident.Incident, m *incident.Member) *raftlog.Contiguous {
 	const end = 1 << 62
-	entries := c.Chain(m, end)
-	for _, pair := range c.Pairs {
-		if other := pair.Other(m); entries.Last == 0 && pair.Has(m) && !pair.Disagrees() && !pair.OtherCluster && other.OwnLog() != nil &&
-			!other.HasKeys() && other.Log.RestoredAt == 0 && slices.Contains(m.KnownIDs(), other.ID()) {
-			entries = c.Chain(other, end)
+	entries := in.Entries(m, end)
+	for other, pair := range in.PairsOf(m) {
+		isLoneWAL := other.OwnLog() != nil && !other.HasKeys() && other.RestoredAt() == 0
+		isOfCluster := !pair.Disagrees() && !pair.Relation.IsOtherCluster() && slices.Contains(m.KnownIDs(), other.ID())
+		if entries.Last == 0 && isLoneWAL && isOfCluster {
+			entries = in.Entries(other, end)
 		}
 	}
 	return entries
 }
 
-func (r *rebuild) replay() error {
-	seed, check := r.start, r.base.Best()
-	goal := logcheck.Goal{Index: cmp.Or(r.target.Index, r.entries.Last), Revision: r.target.Revision, OlderBehaviour: check.OlderBehaviour, Member: r.base.ID()}
-	if !r.entries.Covers(seed.Index, r.entries.Last) {
-		r.lose("%s are in no log, so nothing committed after entry %d is included", prose.Span("entry", seed.Index+1, r.entries.First-1), seed.Index)
-		goal.Index = seed.Index
-	} else if r.target == (Target{}) && r.base.HasLogDamage() && r.base.Log.Damage[len(r.base.Log.Damage)-1].Before == 0 && r.entries.Last <= r.base.Log.Last() {
-		r.lose("the log cannot be read after entry %d, and later entries may have been committed", r.base.Log.Last())
+func (r *rebuild) fallShort(s Shortfall) { r.state.Shortfalls = append(r.state.Shortfalls, s) }
+
+func (r *rebuild) noteRemains() {
+	if r.state.Source.Kind != Remains {
+		return
 	}
-	if followed := check.Alignment; !followed.IsEmpty() {
-		// From a fault on, the member's outcomes are no guide.
-		if fault := check.First(); fault != nil && !r.believeBase {
-			followed.Outcomes = followed.Outcomes[:min(max(fault.Index, followed.Start)-followed.Start, uint64(len(followed.Outcomes)))]
-		}
-		goal.Follow = &followed
+	db := r.base.DB
+	if len(db.History.Lost) > 0 {
+		r.fallShort(Shortfall{Kind: UnreadableRevisions})
+	}
+	if len(db.State.Unreadable) > 0 {
+		r.fallShort(Shortfall{Kind: UnreadableBuckets})
+	}
+	if r.in.IsWrong(r.base) || db.Break != 0 {
+		r.fallShort(Shortfall{Kind: KnownWrong})
+	}
+	if db.BadChecksum {
+		r.fallShort(Shortfall{Kind: BadChecksum})
+	}
+}
+
+func (r *rebuild) replay(ctx context.Context) error {
+	s, start, check := r.state, r.state.Source.Start, r.base.Best()
+	goal := logcheck.Goal{
+		Index: cmp.Or(r.target.Index, r.entries.Last), Revision: r.target.Revision,
+		OlderBehaviour: check.OlderBehaviour, Member: r.base.ID(), Follow: &check.Alignment,
+	}
+	if !r.entries.Covers(start.Index, r.entries.Last) {
+		r.fallShort(Shortfall{Kind: EntriesMissing, Entries: raftlog.Run{First: start.Index + 1, Last: r.entries.First - 1}})
+		goal.Index = start.Index
+	} else if r.target == (Target{}) && r.logEndsInDamage() {
+		r.fallShort(Shortfall{Kind: LogEndUnreadable, Index: r.base.Log.Last()})
+	}
+	// From a fault on, the member's outcomes are no guide.
+	if fault := check.First(); fault != nil && !r.believeBase {
+		goal.Follow = check.Alignment.Before(cmp.Or(fault.At.Index, fault.Among.First))
 	}
 	var failure error
-	goal.OnAuthChange = func(step *raftlog.Step) { failure = cmp.Or(failure, r.credentials.apply(r.entries, step)) }
+	goal.OnAuthChange = func(step *raftlog.Step) { failure = cmp.Or(failure, s.Credentials.Apply(r.entries, step)) }
 	var err error
-	if r.replayed, err = logcheck.Replay(r.ctx, r.entries, seed, goal); cmp.Or(err, failure) != nil {
+	if r.replayed, err = logcheck.Replay(ctx, r.entries, start, goal); cmp.Or(err, failure) != nil {
 		return cmp.Or(err, failure)
 	}
-	r.Keys, r.Index, r.version = r.replayed.History, r.replayed.Alignment.End(), cmp.Or(r.replayed.Control.Version, r.base.Release())
-	if r.Compacted = min(max(r.Keys.Compacted, r.replayed.Control.Compacted()), r.Keys.Head); r.Compacted == 1 {
-		r.Compacted = 0
+	control := r.replayed.Control
+	s.Keys, s.Index, s.Release = r.replayed.History, r.replayed.Alignment.End(), cmp.Or(control.Version, r.base.Release())
+	if compacted := min(max(s.Keys.Compacted, control.Compacted()), s.Keys.Head); compacted > 1 {
+		s.Compacted = compacted
 	}
-	if r.Index > seed.Index {
-		r.Source += ", plus " + prose.Span("entry", seed.Index+1, r.Index) + " of the log"
-	}
-	if entry, log := r.entries.Entry(r.Index); entry != nil {
-		if r.Term = entry.Term; r.target == (Target{}) {
-			r.Uncommitted = int(log.Count(r.Index, log.Last()))
+	if entry, log := r.entries.Entry(s.Index); entry != nil {
+		s.Term = entry.Term
+		if r.target == (Target{}) {
+			s.Uncommitted = int(log.Count(s.Index, log.Last()))
 		}
-	} else if r.buckets != nil {
-		r.Term = r.buckets.DB.State.Term
+	} else if s.Source.Member != nil {
+		s.Term = s.Source.Member.DB.State.Term
 	}
 	return r.checkReplay(check)
 }
 
+// logEndsInDamage reports whether committed entries may lie beyond what any log can be read to.
+func (r *rebuild) logEndsInDamage() bool {
+	log := r.base.Log
+	return r.base.HasLogDamage() && log.Damage[len(log.Damage)-1].Before == 0 && r.entries.Last <= log.Last()
+}
+
 func (r *rebuild) checkReplay(check *logcheck.Result) error {
-	switch {
+	switch s := r.state; {
 	case r.replayed.Unknown != 0:
-		r.lose("entry %d is a request that this release does not know, so the snapshot stops before it", r.replayed.Unknown)
-	case r.target.Index > r.Index:
-		return fmt.Errorf("the committed log ends at entry %d, before entry %d", r.Index, r.target.Index)
-	case r.target.Revision > r.Keys.Head:
-		return fmt.Errorf("the committed log ends at revision %d, before revision %d", r.Keys.Head, r.target.Revision)
+		r.fallShort(Shortfall{Kind: UnknownRequest, Index: r.replayed.Unknown})
+	case r.target.Index > s.Index:
+		return fmt.Errorf("the committed log ends at entry %d, before entry %d", s.Index, r.target.Index)
+	case r.target.Revision > s.Keys.Head:
+		return fmt.Errorf("the committed log ends at revision %d, before revision %d", s.Keys.Head, r.target.Revision)
 	}
 	// A refusal that a restart might have retried stays a refusal: the client was told so.
 	if open := r.replayed.Variants &^ check.Variants &^ model.Retry; open != 0 {
-		r.lose("the outcome of some writes is a guess, because no db or log shows %s", open)
+		r.fallShort(Shortfall{Kind: GuessedOutcomes, Variants: open})
 	}
 	return nil
 }
 
-func (r *rebuild) lose(format string, arguments ...any) {
-	r.Losses = append(r.Losses, fmt.Sprintf(format, arguments...))
-}
-
+// settleAuth takes auth from the replay if that knows it, and else from the source's db.
 func (r *rebuild) settleAuth() error {
-	if r.buckets != nil && r.start.Index < r.buckets.Applied() && hasKind(r.entries, wal.AuthChange, r.Index, r.buckets.Applied()) {
-		r.lose("users and roles are those of entry %d, because their earlier state is in no backup", r.buckets.Applied())
-	}
-	if r.Auth = r.replayed.Control.Auth; r.buckets != nil && (r.Auth == nil || r.start.Index < r.buckets.Applied()) {
-		if hasKind(r.entries, wal.AuthChange, r.buckets.Applied(), r.Index) {
-			r.lose("changes to users and roles after entry %d are left out", r.buckets.Applied())
+	s, stored := r.state, r.state.Source.Member
+	s.Auth = r.replayed.Control.Auth
+	if stored != nil && (s.Auth == nil || s.Source.Start.Index < stored.Applied()) {
+		if hasKind(r.entries, wal.AuthChange, s.Index, stored.Applied()) {
+			r.fallShort(Shortfall{Kind: LaterAuth, Index: stored.Applied()})
 		}
-		r.Auth = model.NewAuth(r.buckets.DB.State.Auth)
+		if hasKind(r.entries, wal.AuthChange, stored.Applied(), s.Index) {
+			r.fallShort(Shortfall{Kind: AuthChangesLeftOut, Index: stored.Applied()})
+		}
+		s.Auth = model.NewAuth(stored.DB.State.Auth)
 	}
-	if r.Auth == nil {
-		return errors.New("the log holds a change of permissions whose outcome depends on the etcd release; add a member with a readable db")
+	if s.Auth == nil {
+		return errors.New("the log holds a change of permissions whose outcome depends on the etcd release; " +
+			"add a member with a readable db")
 	}
-	for alarm, raised := range r.replayed.Control.Alarms {
-		if raised == model.Yes {
-			r.Alarms = append(r.Alarms, alarm)
+	for alarm, isRaised := range r.replayed.Control.Alarms {
+		if isRaised == model.Yes {
+			s.Alarms = append(s.Alarms, alarm)
 		}
 	}
 	return nil
 }
 
+// settleLeases keeps the leases that are known to exist, and those that may and are in use.
 func (r *rebuild) settleLeases() error {
-	const fallbackTTL = 60
-	ttl, stored, used := map[int64]int64{}, map[int64]bool{}, map[int64]bool{}
-	if r.buckets != nil {
-		for _, lease := range r.buckets.DB.State.Leases {
-			ttl[lease.ID], stored[lease.ID] = lease.TTL, true
+	s, control := r.state, r.replayed.Control
+	ttl, isStored, isUsed := map[int64]int64{}, map[int64]bool{}, map[int64]bool{}
+	if s.Source.Member != nil {
+		for _, lease := range s.Source.Member.DB.State.Leases {
+			ttl[lease.ID], isStored[lease.ID] = lease.TTL, true
 		}
 	}
 	var cursor raftlog.Cursor
-	for index := r.entries.First; index <= min(r.Index, r.entries.Last); index++ {
-		if entry, log := r.entries.Entry(index); entry.Kind == wal.LeaseGrant {
-			if step := cursor.Step(entry, log); !stored[step.Lease] {
-				ttl[step.Lease] = step.TTL
-			}
+	for index := r.entries.First; index <= min(s.Index, r.entries.Last); index++ {
+		if r.entries.Kind(index) != wal.LeaseGrant {
+			continue
+		}
+		if step := cursor.StepAt(r.entries, index); !isStored[step.Lease] {
+			ttl[step.Lease] = step.TTL
 		}
 	}
-	for record := range r.Keys.Live(r.Keys.Head) {
-		used[record.Lease] = true
+	for record := range s.Keys.Live(s.Keys.Head) {
+		isUsed[record.Lease] = true
 	}
-	delete(used, 0)
+	delete(isUsed, 0)
 	guessed := 0
-	for id := range used {
-		if _, known := ttl[id]; !known && r.replayed.Control.Lease(id) != model.No {
-			ttl[id], guessed = fallbackTTL, guessed+1
+	for id := range isUsed {
+		if _, isKnown := ttl[id]; !isKnown && control.Lease(id) != model.No {
+			ttl[id], guessed = FallbackTTL, guessed+1
 		}
 	}
 	if guessed > 0 {
-		r.lose("the TTL of %s is in no db or log, and was set to %d seconds", prose.Count(guessed, "lease"), fallbackTTL)
+		r.fallShort(Shortfall{Kind: GuessedTTLs, Count: guessed})
 	}
-	for id, seconds := range ttl {
-		if exists := r.replayed.Control.Lease(id); exists == model.Yes || exists == model.Maybe && (used[id] || stored[id]) {
-			r.Leases = append(r.Leases, bolt.Lease{ID: id, TTL: seconds})
+	for _, id := range slices.Sorted(maps.Keys(ttl)) {
+		if exists := control.Lease(id); exists == model.Yes || exists == model.Maybe && (isUsed[id] || isStored[id]) {
+			s.Leases = append(s.Leases, bolt.Lease{ID: id, TTL: ttl[id]})
 		}
 	}
-	slices.SortFunc(r.Leases, byLeaseID)
 	return cursor.Err
 }
-
-func byLeaseID(a, b bolt.Lease) int { return cmp.Compare(a.ID, b.ID) }

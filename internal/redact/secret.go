@@ -63,3 +63,9 @@ func (s *Secret) Seal(sum [16]byte) [16]byte {
 	s.sums.Encrypt(sum[:], sum[:])
 	return sum
 }
+
+// Unseal is the inverse of Seal.
+func (s *Secret) Unseal(sum [16]byte) [16]byte {
+	s.sums.Decrypt(sum[:], sum[:])
+	return sum
+}

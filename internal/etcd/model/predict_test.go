@@ -94,7 +94,7 @@ func newStore(version string) *store {
 	s := &store{
 		model: model.NewModel(table, self), control: model.Genesis(),
 		keys:   keyspace.NewOverlay(keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1}),
-		source: table.AddSource(func(*keyspace.Record) ([]byte, error) { return []byte("v"), nil }),
+		source: table.Values.AddSource(func(*keyspace.Record) ([]byte, error) { return []byte("v"), nil }),
 	}
 	s.control.Auth = model.NewAuth(bolt.Auth{
 		Revision: 10, Users: map[string][]string{"bob": {"r"}, "root": {"root"}},
@@ -110,7 +110,7 @@ func newStore(version string) *store {
 var enableAuth = entry{Kind: wal.AuthChange, Auth: request.AuthChange{Action: request.EnableAuth}}
 
 func (s *store) predict(e entry) *model.Effect {
-	return s.model.Predict(&raftlog.Step{Request: e, Source: s.source}, s.keys.View, s.control)
+	return s.model.Predict(&raftlog.Step{Request: e, Source: s.source}, s.keys.View(), s.control)
 }
 
 func (s *store) run(entries ...entry) *store {

@@ -69,6 +69,15 @@ func (b *Builder) AddInterned(record *Record) {
 	b.history.index(b.Len() - 1)
 }
 
+// truncate drops the records from a position on. All must have come through AddInterned.
+func (b *Builder) truncate(count int) {
+	h := b.history
+	for i := h.Len() - 1; i >= count; i-- {
+		h.latest[h.At(i).Key], h.live = *h.previous.at(i), h.live-h.liveChange(i)
+	}
+	b.records.len, h.records.len, h.previous.len, h.longRun = count, count, count, nil
+}
+
 func (b *Builder) flush() {
 	b.worker.Wait()
 	b.history.records = b.records

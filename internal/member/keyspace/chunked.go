@@ -16,7 +16,7 @@ type chunked[T any] struct {
 
 func (c *chunked[T]) at(i int) *T { return &c.chunks[i>>chunkBits][i&(chunkSize-1)] }
 
-// add appends a zero item and returns it.
+// add appends an item and returns it. It is zero unless the list was cut back.
 func (c *chunked[T]) add() *T {
 	if c.len>>chunkBits == len(c.chunks) {
 		c.chunks = append(c.chunks, new([chunkSize]T))

@@ -40,6 +40,15 @@ func (r *Record) Same(other *Record) bool {
 		r.Value == other.Value && r.Create == other.Create && r.Version == other.Version && r.Lease == other.Lease
 }
 
+// SameContent reports whether two records leave a key with the same value, at whatever revision. other
+// may be nil, for a key that never had one.
+func (r *Record) SameContent(other *Record) bool {
+	if other == nil {
+		return r.Tombstone
+	}
+	return r.Key == other.Key && r.Tombstone == other.Tombstone && r.Value == other.Value
+}
+
 // Range is the revisions First to Last, both included.
 type Range struct{ First, Last int64 }
 
@@ -157,6 +166,11 @@ func (h *History) AppendRevision(records []*Record, revision int64) []*Record {
 	return records
 }
 
+// HasRevision reports whether writes, of which there must be some, are exactly the records of their revision.
+func (h *History) HasRevision(writes []Record) bool {
+	return NewView(AtRevision{History: h, Revision: writes[0].Revision - 1}).IsFollowedBy(writes)
+}
+
 // IsLive reports whether the record at a position is its key's value at a revision.
 func (h *History) IsLive(position int, revision int64) bool {
 	record := h.At(position)
@@ -249,6 +263,16 @@ func (h *History) Get(key KeyID, revision int64) *Record {
 		return record
 	}
 	return nil
+}
+
+// RepeatsContent reports whether the record's key has its content at another revision too.
+func (h *History) RepeatsContent(record *Record) bool {
+	for other := h.Last(record.Key, h.Head); other != nil; other = h.Last(record.Key, other.Revision-1) {
+		if other.Revision != record.Revision && other.SameContent(record) {
+			return true
+		}
+	}
+	return false
 }
 
 // IsCertain reports whether no unreadable revision could have changed what Get returns.

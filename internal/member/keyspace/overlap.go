@@ -11,12 +11,17 @@ type Overlap struct {
 	// Shared counts the equal records before the first difference, and SharedTo is the last one's revision.
 	Shared   int
 	SharedTo int64
-	// Differs is the first revision that differs, or 0. Unless Exact, it means "at or before".
+	// Differs is the first revision that differs, or 0. Unless Exact, it means "at or before":
+	// a difference among survivors can stem from any revision that compaction has erased.
 	Differs int64
 	Exact   bool
-	// Altered is set if that difference is one record at the same place with other content.
-	Altered bool
-	Key     []byte // a key that shows the difference, or nil
+	// Altered counts the records that differ, if each is at the same place in both histories and
+	// differs in one part only; otherwise it is 0. Above the compaction point only the first
+	// difference counts. Skipped writes can look like this too.
+	Altered int
+	// EqualAfter is set if some record after Differs is the same in both, and none above From differs.
+	EqualAfter bool
+	Key        []byte // a key that shows the difference, or nil
 	// ErasedPuts counts keys that one history lacks through the bug at HasDoubtfulTombstone.
 	ErasedPuts int
 }
@@ -27,17 +32,18 @@ func (o Overlap) HasWindow() bool { return o.From <= o.To }
 // Compare finds where two histories part. Lag, other compaction points, unfinished compactions,
 // leftover tombstones and unreadable ranges are no difference.
 func Compare(a, b *History) Overlap {
-	c := comparison{Overlap: Overlap{From: max(a.Compacted, b.Compacted), To: min(a.Head, b.Head)}, table: a.Table, onlyAltered: true}
 	if a.Compacted > b.Compacted {
 		a, b = b, a
 	}
-	c.shared = a.Shared(b)
+	c := comparison{Overlap: Overlap{From: b.Compacted, To: min(a.Head, b.Head)}, table: a.Table, shared: a.Shared(b)}
 	c.survivors(a, b)
-	if c.Differs != 0 {
-		c.Exact = c.onlyAltered
-		c.Altered = c.Altered && c.onlyAltered
-	} else if c.HasWindow() {
+	switch {
+	case c.Differs == 0 && c.HasWindow():
 		c.window(a, b)
+	case c.Altered > 0 && c.HasWindow():
+		later := comparison{Overlap: Overlap{From: c.From, To: c.To}, table: c.table, shared: c.shared}
+		later.window(a, b)
+		c.EqualAfter = later.Differs == 0 && (c.EqualAfter || later.Equal > 0)
 	}
 	if c.Differs != 0 {
 		c.countShared(a, b)
@@ -47,9 +53,8 @@ func Compare(a, b *History) Overlap {
 
 type comparison struct {
 	Overlap
-	table       *KeyTable
-	onlyAltered bool
-	shared      int // leading records that are equal without a look
+	table  *KeyTable
+	shared int // leading records that are equal without a look
 }
 
 func order(a, b *Record) int {
@@ -61,13 +66,13 @@ func order(a, b *Record) int {
 func merge(a, b *History, i, j int, last int64, visit func(i, j int) bool) {
 	endA, endB := a.Search(last+1), b.Search(last+1)
 	for going := true; going && (i < endA || j < endB); {
-		side := 1
+		ahead := 1
 		if i < endA {
-			if side = -1; j < endB {
-				side = order(a.At(i), b.At(j))
+			if ahead = -1; j < endB {
+				ahead = order(a.At(i), b.At(j))
 			}
 		}
-		switch side {
+		switch ahead {
 		case 0:
 			going = visit(i, j)
 			i, j = i+1, j+1
@@ -95,26 +100,28 @@ func (c *comparison) survivors(a, b *History) {
 		case i >= 0 && j >= 0 && !a.At(i).Same(b.At(j)):
 			c.differAt(a.At(i).Revision, b.At(j).Key, liveA && liveB && isAltered(a.At(i), b.At(j)))
 		case liveA && liveB:
-			c.Equal++
+			c.Equal, c.EqualAfter = c.Equal+1, c.Differs != 0
 		case liveB:
-			c.lonely(b.At(j), b, a, i < 0)
+			c.liveInOne(b.At(j), b, a, i < 0)
 		case c.HasWindow():
-			c.lonely(a.At(i), a, b, j < 0)
+			c.liveInOne(a.At(i), a, b, j < 0)
 		}
 		return true
 	})
 }
 
-// lonely handles a record that is live in holder and not in other. It bounds the divergence by
-// the first revision at which the two provably did something different.
-func (c *comparison) lonely(record *Record, holder, other *History, absent bool) {
+// liveInOne handles a record that is live in holder and not in other. absent is set if other has no
+// record at that place. It bounds the divergence by the first revision at which the two must have differed.
+func (c *comparison) liveInOne(record *Record, holder, other *History, absent bool) {
 	at := min(c.From, other.Head)
 	rival := other.Last(record.Key, at)
+	// Compaction cannot explain its absence if other has not compacted that far, or kept an older record.
+	keptOlder := rival != nil && rival.Revision < record.Revision && !other.LostIn(record.Revision, at)
 	switch {
 	case holder.LostIn(record.Revision, c.From) || absent && other.LostIn(record.Revision, record.Revision):
 	case other.HasDoubtfulTombstone(record.Key) && record.Revision == other.Compacted:
 		c.ErasedPuts++
-	case absent && (record.Revision > other.Compacted || rival != nil && rival.Revision < record.Revision && !other.LostIn(record.Revision, at)):
+	case absent && (record.Revision > other.Compacted || keptOlder):
 		c.differAt(record.Revision, record.Key, false)
 	case rival != nil && rival.Revision >= record.Revision:
 		c.differAt(rival.Revision, record.Key, false)
@@ -124,9 +131,13 @@ func (c *comparison) lonely(record *Record, holder, other *History, absent bool)
 }
 
 func (c *comparison) differAt(revision int64, key KeyID, altered bool) {
-	c.onlyAltered = c.onlyAltered && altered
+	if altered && (c.Differs == 0 || c.Altered > 0) {
+		c.Altered++
+	} else {
+		c.Altered = 0
+	}
 	if c.Differs == 0 || revision < c.Differs {
-		c.Differs, c.Key, c.Altered = revision, c.table.Key(key), altered
+		c.Differs, c.Key = revision, c.table.Key(key)
 	}
 }
 
@@ -138,7 +149,9 @@ func isAltered(a, b *Record) bool {
 			parts++
 		}
 	}
-	return parts == 1 && !a.Tombstone && !b.Tombstone && a.Size == b.Size
+	// A record from a digest has no size.
+	isSameSize := a.Size == b.Size || a.Source == 0 || b.Source == 0
+	return parts == 1 && isPut(a) && isPut(b) && isSameSize
 }
 
 func (c *comparison) window(a, b *History) {

@@ -10,20 +10,20 @@ import (
 
 // store applies seeded writes but one, stops at a revision, and compacts as far as it gets.
 func store(table *keyspace.KeyTable, seed uint64, skipped, head, compacted, erasedTo int64) *keyspace.History {
-	random, draft := rand.New(rand.NewPCG(seed, 0)), keyspace.NewOverlay(keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1})
-	for n := int64(1); draft.Revision() < head; n++ {
-		record := keyspace.Record{Key: table.Intern(fmt.Append(nil, random.IntN(8))), Revision: draft.Revision() + 1}
-		deletes, old := random.IntN(4) == 0, draft.Get(record.Key)
+	random, overlay := rand.New(rand.NewPCG(seed, 0)), keyspace.NewOverlay(keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1})
+	for n := int64(1); overlay.Revision() < head; n++ {
+		record := keyspace.Record{Key: table.Intern(fmt.Append(nil, random.IntN(8))), Revision: overlay.Revision() + 1}
+		deletes, old := random.IntN(4) == 0, overlay.View().Get(record.Key)
 		if record.Tombstone = deletes && old != nil; !record.Tombstone {
 			if record.Value, record.Create, record.Version = keyspace.FingerprintOf(fmt.Append(nil, n)), record.Revision, 1; old != nil {
 				record.Create, record.Version = old.Create, old.Version+1
 			}
 		}
 		if n != skipped {
-			draft.Append([]keyspace.Record{record})
+			overlay.Append([]keyspace.Record{record})
 		}
 	}
-	whole, kept := draft.Seal(), keyspace.NewBuilder(table)
+	whole, kept := overlay.History(), keyspace.NewBuilder(table)
 	for i := range whole.Len() {
 		if whole.At(i).Revision > erasedTo || whole.IsLive(i, compacted) {
 			kept.AddInterned(whole.At(i))

@@ -1,40 +1,68 @@
 package keyspace
 
-// Overlay continues a Moment with revisions that no db holds. Its View shows the newest.
+// Overlay adds to a history the revisions that a replay makes. The history itself does not change.
 type Overlay struct {
-	*View
 	builder   *Builder
+	view      *View
 	compacted int64
 }
 
-// NewOverlay starts from base, which it does not change.
+// NewOverlay starts from the keys as they are in base.
 func NewOverlay(base AtRevision) *Overlay {
 	builder := Fork(base.History, base.History.Search(base.Revision+1))
-	return &Overlay{View: NewView(AtRevision{builder.history, base.Revision}), builder: builder, compacted: base.History.Compacted}
+	view := NewView(AtRevision{builder.history, base.Revision})
+	return &Overlay{builder: builder, view: view, compacted: base.History.Compacted}
 }
 
+// View shows the newest revision. It must not be moved.
+func (o *Overlay) View() *View { return o.view }
+
+// Revision is the newest revision.
+func (o *Overlay) Revision() int64 { return o.view.revision }
+
 // Append adds the records of the next revision.
-func (d *Overlay) Append(writes []Record) {
+func (o *Overlay) Append(writes []Record) {
 	for i := range writes {
-		d.builder.AddInterned(&writes[i])
-		d.revision, d.end = writes[i].Revision, d.builder.Len()
+		o.builder.AddInterned(&writes[i])
+		o.view.revision, o.view.end = writes[i].Revision, o.builder.Len()
 	}
 }
 
-// Seal returns the whole history. The Draft must not be used afterwards.
-func (d *Overlay) Seal() *History {
-	return d.builder.Finish(Bounds{Compacted: d.compacted, Head: d.revision})
+// Rewind takes back what was appended after a revision, in time proportional to that. A search can
+// so try one fault after another without replaying the log from its start.
+func (o *Overlay) Rewind(revision int64) {
+	h := o.builder.history
+	count := h.Len()
+	for count > 0 && h.At(count-1).Revision > revision {
+		count--
+	}
+	// The view's indexes read the records in order to forget them, so they go first.
+	o.view.revision, o.view.end = revision, count
+	for _, index := range []*liveKeys{&o.view.byKey, &o.view.byLease} {
+		if index.tree != nil && index.end > count {
+			index.at(o.view)
+		}
+	}
+	o.builder.truncate(count)
 }
 
-// ForgetTrailingDeletes makes the draft a store that was compacted at its head and then took its
-// revision from the newest surviving record, as etcd did before 3.4.32 and 3.5.14.
-func (d *Overlay) ForgetTrailingDeletes() {
-	whole := d.Seal()
+// History returns all records so far. It is valid until the overlay changes.
+func (o *Overlay) History() *History {
+	h := *o.builder.history
+	h.keys, h.lookups = h.Table.snapshot(), &lookups{}
+	h.Bounds = Bounds{Compacted: o.compacted, Head: max(o.Revision(), o.compacted)}
+	return &h
+}
+
+// WithoutTrailingDeletes returns a store that was compacted at its head, and then took its revision
+// from the newest record that survived. etcd did so before 3.4.32 and 3.5.14.
+func (o *Overlay) WithoutTrailingDeletes() *Overlay {
+	whole := o.History()
 	survivors := NewBuilder(whole.Table)
 	for record := range whole.Live(whole.Head) {
 		survivors.AddInterned(record)
 	}
 	kept := survivors.Finish(Bounds{})
 	kept.Compacted = kept.Head
-	*d = *NewOverlay(AtRevision{History: kept, Revision: kept.Head})
+	return NewOverlay(AtRevision{History: kept, Revision: kept.Head})
 }

@@ -22,7 +22,7 @@ type View struct {
 	byKey, byLease liveKeys
 }
 
-// NewView returns a View of the moment.
+// NewView returns a View of the keys at a revision.
 func NewView(m AtRevision) *View {
 	return &View{history: m.History, revision: m.Revision, end: m.History.Search(m.Revision + 1), byLease: liveKeys{onlyLeased: true}}
 }

@@ -17,13 +17,13 @@ func randomKey(random *rand.Rand) []byte {
 }
 
 // grow adds revisions of one to three puts or deletions, and calls between before each.
-func grow(random *rand.Rand, table *keyspace.KeyTable, draft *keyspace.Overlay, head int64, between func()) {
-	for draft.Revision() < head {
+func grow(random *rand.Rand, table *keyspace.KeyTable, overlay *keyspace.Overlay, head int64, between func()) {
+	for overlay.Revision() < head {
 		between()
 		var writes []keyspace.Record
 		for range 1 + random.IntN(3) {
-			record := keyspace.Record{Key: table.Intern(randomKey(random)), Revision: draft.Revision() + 1, Sub: int32(len(writes))}
-			old := draft.Get(record.Key)
+			record := keyspace.Record{Key: table.Intern(randomKey(random)), Revision: overlay.Revision() + 1, Sub: int32(len(writes))}
+			old := overlay.View().Get(record.Key)
 			if record.Tombstone = old != nil && random.IntN(3) == 0; !record.Tombstone {
 				if record.Value.Lo, record.Lease, record.Create, record.Version = random.Uint64(), random.Int64N(4)-1, record.Revision, 1; old != nil {
 					record.Create, record.Version = old.Create, old.Version+1
@@ -33,11 +33,11 @@ func grow(random *rand.Rand, table *keyspace.KeyTable, draft *keyspace.Overlay, 
 				writes = append(writes, record)
 			}
 		}
-		draft.Append(writes)
+		overlay.Append(writes)
 	}
 }
 
-func emptyDraft(table *keyspace.KeyTable) *keyspace.Overlay {
+func emptyOverlay(table *keyspace.KeyTable) *keyspace.Overlay {
 	return keyspace.NewOverlay(keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1})
 }
 
@@ -73,13 +73,13 @@ func requireRightAnswers(t *testing.T, random *rand.Rand, table *keyspace.KeyTab
 func TestViewAnswersLikeAPassOverAllRecords(t *testing.T) {
 	for seed := range uint64(30) {
 		random, table := rand.New(rand.NewPCG(seed, 2)), keyspace.NewKeyTable()
-		draft := emptyDraft(table)
-		grow(random, table, draft, 400, func() {
+		overlay := emptyOverlay(table)
+		grow(random, table, overlay, 400, func() {
 			if random.IntN(4) == 0 {
-				requireRightAnswers(t, random, table, draft.View, draft.Get)
+				requireRightAnswers(t, random, table, overlay.View(), overlay.View().Get)
 			}
 		})
-		whole := draft.Seal()
+		whole := overlay.History()
 		view := keyspace.NewView(keyspace.AtRevision{History: whole, Revision: 1})
 		for range 200 {
 			step := []int64{-1, 1, 1, random.Int64N(200) - 100}[random.IntN(4)]
@@ -109,12 +109,12 @@ func TestForksCompareLikeCopies(t *testing.T) {
 	sharing := 0
 	for seed := range uint64(40) {
 		random, table := rand.New(rand.NewPCG(seed, 3)), keyspace.NewKeyTable()
-		draft := emptyDraft(table)
-		grow(random, table, draft, 7000, func() {})
-		trunk, forkedAt := draft.Seal(), 1+random.Int64N(7000)
-		draft = keyspace.NewOverlay(keyspace.AtRevision{History: trunk, Revision: forkedAt})
-		grow(random, table, draft, forkedAt+random.Int64N(2)*random.Int64N(3000), func() {})
-		fork := draft.Seal()
+		overlay := emptyOverlay(table)
+		grow(random, table, overlay, 7000, func() {})
+		trunk, forkedAt := overlay.History(), 1+random.Int64N(7000)
+		overlay = keyspace.NewOverlay(keyspace.AtRevision{History: trunk, Revision: forkedAt})
+		grow(random, table, overlay, forkedAt+random.Int64N(2)*random.Int64N(3000), func() {})
+		fork := overlay.History()
 		if trunk.Compacted = 1 + random.Int64N(2)*random.Int64N(trunk.Head); random.IntN(2) == 0 {
 			fork.Compacted = min(trunk.Compacted, fork.Head)
 		}

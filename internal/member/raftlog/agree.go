@@ -40,7 +40,7 @@ func (a *Agreement) compare(x, y *wal.Stretch, first, last uint64) {
 		return
 	}
 	for index := first; index <= last; index++ {
-		if x.Term == y.Term && x.Entry(index).Fingerprint == y.Entry(index).Fingerprint {
+		if x.Term == y.Term && isSameEntry(x.Entry(index), y.Entry(index)) {
 			a.Shared++
 			continue
 		}
@@ -51,10 +51,21 @@ func (a *Agreement) compare(x, y *wal.Stretch, first, last uint64) {
 	}
 }
 
+// isSameEntry compares the payloads of two entries. `etcdutl backup` empties those about membership.
+func isSameEntry(a, b wal.Entry) bool {
+	isEmptied := func(backup, original wal.Kind) bool {
+		return backup == wal.Empty && slices.Contains([]wal.Kind{wal.ConfChange, wal.Cluster, wal.V2}, original)
+	}
+	return a.Fingerprint == b.Fingerprint || a.Term == b.Term && (isEmptied(a.Kind, b.Kind) || isEmptied(b.Kind, a.Kind))
+}
+
 // ConflictsAt reports whether l holds an entry at index, and whether other holds another payload there.
 func (l *Log) ConflictsAt(other *Log, index uint64) (held, differs bool) {
 	ours, theirs := stretchOf(l.Stretches, index), stretchOf(other.Stretches, index)
-	return ours != nil, ours != nil && theirs != nil && !ours.Same(theirs) && ours.Entry(index).Fingerprint != theirs.Entry(index).Fingerprint
+	if ours == nil || theirs == nil {
+		return ours != nil, false
+	}
+	return true, !ours.Same(theirs) && !isSameEntry(ours.Entry(index), theirs.Entry(index))
 }
 
 // resumes reports whether l has a snapshot of an entry that other holds.

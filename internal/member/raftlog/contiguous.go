@@ -26,7 +26,7 @@ type Contiguous struct {
 	nearLog     *Log
 }
 
-// Covering builds the longest chain that reaches index, or failing that the last one before it.
+// Covering builds the longest run of entries that reaches index, or failing that the last one before it.
 // Where several logs hold an entry, the earlier in logs is used.
 func Covering(index uint64, logs ...*Log) *Contiguous {
 	var runs []part
@@ -51,9 +51,9 @@ func Covering(index uint64, logs ...*Log) *Contiguous {
 	return c
 }
 
-// extend adds, from the first run that holds index, all that lies on that side of the chain.
+// extend adds, from the first run that holds index, all that lies on that side of c.
 func (c *Contiguous) extend(runs []part, index uint64) bool {
-	at := slices.IndexFunc(runs, func(run part) bool { return run.holds(index) })
+	at := slices.IndexFunc(runs, func(run part) bool { return run.Holds(index) })
 	if at < 0 {
 		return false
 	}
@@ -67,17 +67,17 @@ func (c *Contiguous) extend(runs []part, index uint64) bool {
 	return true
 }
 
-// Clone returns a chain for another goroutine.
+// Clone returns a copy for another goroutine.
 func (c *Contiguous) Clone() *Contiguous {
 	return &Contiguous{First: c.First, Last: c.Last, parts: c.parts}
 }
 
-// Covers reports whether the chain holds every entry after index after, up to last.
+// Covers reports whether c holds every entry after index after, up to last.
 func (c *Contiguous) Covers(after, last uint64) bool {
 	return last <= after || c.First <= after+1 && last <= c.Last
 }
 
-// FromGenesis reports whether the chain starts from an empty store.
+// FromGenesis reports whether c starts from an empty store.
 func (c *Contiguous) FromGenesis() bool {
 	return c.First == 1 && len(c.parts) > 0 && !slices.ContainsFunc(c.parts, func(p part) bool { return p.log.RestoredAt != 0 })
 }
@@ -96,12 +96,12 @@ func (c *Contiguous) Kind(index uint64) wal.Kind {
 	return c.nearStretch.Kind(index)
 }
 
-// reach makes near hold index, if the chain does.
-func (c *Contiguous) reach(index uint64) bool { return c.near.holds(index) || c.seek(index) }
+// reach makes near hold index, if c does.
+func (c *Contiguous) reach(index uint64) bool { return c.near.Holds(index) || c.seek(index) }
 
 func (c *Contiguous) seek(index uint64) bool {
 	for _, p := range c.parts {
-		if p.holds(index) {
+		if p.Holds(index) {
 			s := stretchOf(p.stretches, index)
 			c.near, c.nearStretch, c.nearLog = Run{max(p.First, s.First), min(p.Last, s.Last)}, s, p.log
 			return true
@@ -119,7 +119,7 @@ func stretchOf(stretches []wal.Stretch, index uint64) *wal.Stretch {
 	return &stretches[at]
 }
 
-// With returns a chain in which consecutive entries of log replace those at their indexes.
+// With returns a copy in which consecutive entries of log replace those at their indexes.
 func (c *Contiguous) With(log *Log, entries []wal.Entry) *Contiguous {
 	replaced := Run{entries[0].Index, entries[len(entries)-1].Index}
 	with := &Contiguous{First: c.First, Last: c.Last, parts: []part{{replaced, log, wal.Pack(slices.Values(entries))}}}

@@ -11,7 +11,7 @@ import (
 type Step struct {
 	request.Request
 	Entry wal.Entry
-	// Source reads this entry's values again: see keyspace.KeyTable.AddSource.
+	// Source reads this entry's values again: see keyspace.ValueStore.AddSource.
 	Source uint16
 }
 
@@ -49,3 +49,6 @@ func (c *Cursor) load(log *Log) *Step {
 	c.step.Load(kind, payload)
 	return &c.step
 }
+
+// Last returns the entry that was decoded last.
+func (c *Cursor) Last() *Step { return &c.step }

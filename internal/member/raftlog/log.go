@@ -1,7 +1,3 @@
-// Package raftlog turns WALs into unbroken runs of committed entries, borrowing from a peer's log
-// where a member's own has a gap, and finds where two logs contradict each other.
-//
-// Only entries known to be committed take part: tails and overwritten entries prove nothing.
 package raftlog
 
 import (
@@ -36,7 +32,7 @@ func NewLog(log *wal.Log, applied, term uint64, table *keyspace.KeyTable) *Log {
 			l.RestoredAt = snapshot.Index
 		}
 	}
-	l.source = table.AddSource(l.valueOf)
+	l.source = table.Values.AddSource(l.valueOf)
 	return l
 }
 
@@ -82,7 +78,8 @@ func (l *Log) First() uint64 {
 // Run is the entries First to Last, without a gap.
 type Run struct{ First, Last uint64 }
 
-func (r Run) holds(index uint64) bool { return r.First <= index && index <= r.Last && index > 0 }
+// Holds reports whether index is one of the entries.
+func (r Run) Holds(index uint64) bool { return r.First <= index && index <= r.Last && index > 0 }
 
 // Runs splits the entries up to last at the gaps.
 func (l *Log) Runs(last uint64) []Run {

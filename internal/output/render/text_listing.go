@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"strings"
@@ -156,6 +157,9 @@ func (p *Text) Election(e *report.Election) {
 
 func (p *Text) leaders(leaders []report.Leader) {
 	rows := [][]string{{"from revision", "until", "lease", "key"}}
+	if len(leaders) > 0 && leaders[0].Holder != nil {
+		rows[0][2] = "holder"
+	}
 	for _, leader := range leaders {
 		from, key := fmt.Sprint(leader.FromRevision), leader.Text()
 		if leader.HeldEarlier {
@@ -164,7 +168,7 @@ func (p *Text) leaders(leaders []report.Leader) {
 		if leader.Value != nil {
 			key += " = " + valueText(leader.Value)
 		}
-		rows = append(rows, []string{from, strings.Replace(shown(leader.ToRevision), "-", "now", 1), shown(leader.Lease), key})
+		rows = append(rows, []string{from, strings.Replace(shown(leader.ToRevision), "-", "now", 1), shown(cmp.Or(leader.Holder, leader.Lease)), key})
 	}
 	p.table("  ", rows)
 }

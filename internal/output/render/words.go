@@ -60,7 +60,14 @@ func divergenceText(d *report.Divergence) string {
 		return ""
 	}
 	if !d.Exact {
-		return fmt.Sprintf("at or before revision %d. The evidence does not show the exact one.", d.Revision)
+		where, why := fmt.Sprintf("at or before revision %d.", d.Revision), "The evidence does not show the exact one."
+		if d.EarliestRevision != nil {
+			where = fmt.Sprintf("between revisions %d and %d.", *d.EarliestRevision, d.Revision)
+		}
+		if d.SearchLimit != nil {
+			why = diagnose.LimitText(*d.SearchLimit)
+		}
+		return where + " " + why
 	}
 	text := fmt.Sprintf("revision %d", d.Revision)
 	if d.RaftIndex != nil {
@@ -82,7 +89,7 @@ func bugText(bug *diagnose.KnownBug) string {
 	if bug == nil {
 		return ""
 	}
-	return fmt.Sprintf("This fits %s: %s. Fixed in %s.", bug.Issue, bug.Summary, bug.FixedIn)
+	return fmt.Sprintf("This fits %s (%s): %s. Fixed in %s.", bug.Issue, bug.Releases, bug.Summary, bug.FixedIn)
 }
 
 // findingRows returns the labelled parts of a finding that are not empty.

@@ -1,18 +1,17 @@
 package report
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
-	"github.com/etcd-forensics/etcd-forensics/wal"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 )
 
 // Verification is the document of verify, and the core of compare's.
@@ -47,8 +46,13 @@ type Divergence struct {
 	Revision  int64   `json:"revision"`
 	Exact     bool    `json:"exact"`
 	RaftIndex *uint64 `json:"raft_index"`
-	Key       *Key    `json:"key"`
-	Object    *string `json:"object"`
+	// Basis is proved if Exact is set. Otherwise the revision lies from EarliestRevision, if that is
+	// known, to Revision; and SearchLimit names the search that ended early, if one did.
+	Basis            proof.Basis  `json:"basis"`
+	EarliestRevision *int64       `json:"earliest_revision"`
+	SearchLimit      *proof.Limit `json:"search_limit"`
+	Key              *Key         `json:"key"`
+	Object           *string      `json:"object"`
 	// EstimatedTime comes from a Kubernetes object's own timestamps.
 	EstimatedTime *string `json:"estimated_time"`
 }
@@ -61,161 +65,102 @@ type AroundRow struct {
 	Outcomes  []string `json:"outcomes"` // in the order of Members
 }
 
-// Verify judges each member on its own.
-func (b *Builder) Verify() (*Verification, error) {
-	b.Conclude()
-	facts, err := b.facts(true)
-	if err != nil {
-		return nil, err
+// NewVerification reports members that were judged alone.
+func NewVerification(in *incident.Incident, diagnosis diagnose.Result, options Options) *Verification {
+	doc := newView(in, options).verification(diagnosis)
+	for i, m := range in.Members {
+		doc.Members[i].Startup = new(diagnose.PredictStartup(m))
 	}
-	v := b.verification(diagnose.Diagnose(facts, b.Policy))
-	for i, m := range b.Members {
-		v.Members[i].Startup = new(diagnose.PredictStartup(m))
-	}
-	return &v, nil
+	return &doc
 }
 
-// Diagnosis returns the findings of a compared case, and what they rest on.
-func (b *Builder) Diagnosis() (diagnose.Result, error) {
-	facts, err := b.facts(false)
-	if err != nil {
-		return diagnose.Result{}, err
-	}
-	return diagnose.Diagnose(facts, b.Policy), nil
-}
-
-// Comparison reports a compared case.
-func (b *Builder) Comparison() (*Comparison, error) {
-	result, err := b.Diagnosis()
-	if err != nil {
-		return nil, err
-	}
-	c := &Comparison{Verification: b.verification(result), Advice: result.Advice, Groups: [][]string{}, Around: []AroundRow{}}
-	for _, group := range b.Groups {
+// NewComparison reports members that were analysed together.
+func NewComparison(in *incident.Incident, diagnosis diagnose.Result, keys query.Overview, options Options) *Comparison {
+	v := newView(in, options)
+	c := &Comparison{Verification: v.verification(diagnosis), Advice: diagnosis.Advice, Groups: [][]string{}, Around: []AroundRow{}}
+	for _, group := range in.Groups {
 		c.Groups = append(c.Groups, crosscheck.Names(group))
 	}
-	if leader := b.LastLeader(); leader != 0 && result.Verdict != diagnose.Unrelated {
-		c.LastLeader = new(b.nameOf(leader))
+	if leader := in.LastLeader(); leader != 0 && diagnosis.Verdict != diagnose.Unrelated {
+		c.LastLeader = new(v.nameOf(leader))
 	}
-	if b.First != nil {
-		c.FirstDivergence, c.Around, c.CrossCheck = b.divergence(), b.around(), b.crossCheck()
+	if in.First != nil {
+		c.FirstDivergence, c.Around, c.CrossCheck = v.divergence(), v.around(), crossCheck(query.FindHashCheck(in))
 	}
-	atOneIndex := b.AtOneIndex()
-	if result.Verdict == diagnose.Unrelated {
-		atOneIndex = &crosscheck.KeyComparison{}
+	c.Keys = v.keys(keys.AtOneIndex, false)
+	if keys.AtHeads != nil {
+		c.Keys.HeadAgainstHead = new(len(keys.AtHeads.InContent))
 	}
-	heads := b.AtHeads()
-	var headCount *int
-	err = parallel.Both(b.Ctx, func(context.Context) (err error) {
-		c.Keys, err = b.keys(atOneIndex, Filter{}, false)
-		return err
-	}, func(ctx context.Context) error {
-		if len(heads.Members) < 2 {
-			return nil
-		}
-		_, err := b.CompareKeys(ctx, heads, nil)
-		headCount = new(len(heads.InContent))
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	c.Keys.HeadAgainstHead = headCount
-	return c, nil
+	return c
 }
 
-func (b *Builder) facts(alone bool) (diagnose.Facts, error) {
-	facts := diagnose.Facts{Case: b.Case, Alone: alone, Departures: map[*member.Member]diagnose.Departure{}, Subject: map[string]string{}}
-	for _, m := range b.Where(func(m *member.Member) bool { return b.Blame[m] != nil }) {
-		blame := b.Blame[m]
-		dictated, peers, err := b.Expected(b.Ctx, m)
-		if err != nil {
-			return facts, err
-		}
-		if dictated == nil {
-			continue
-		}
-		split, taken := crosscheck.Split{Revision: blame.Revision, Exact: blame.Exact}, crosscheck.LineageOf(m)
-		departure := diagnose.Departure{Peers: peers}
-		var extra parallel.Task
-		extra.Start(func() { departure.Extra = crosscheck.Lost(*dictated, taken, split) })
-		departure.Missed = crosscheck.Lost(taken, *dictated, split)
-		extra.Wait()
-		facts.Departures[m] = departure
-		if key, known := b.Table.Find(blame.Key); known {
-			facts.Subject[string(blame.Key)] = b.describeObject(b.object(nearest(dictated.History, key, blame.Revision)))
-		}
+func (v *view) verification(diagnosis diagnose.Result) Verification {
+	doc := Verification{
+		SchemaVersion: SchemaVersion, Verdict: diagnosis.Verdict, Summary: diagnosis.Summary,
+		Suspects: crosscheck.Names(diagnosis.Suspects), Findings: diagnosis.Findings, Members: []Member{},
 	}
-	return facts, nil
+	for _, m := range v.Members {
+		doc.Members = append(doc.Members, v.member(m))
+	}
+	doc.Checked, doc.NotChecked = v.coverage(doc.Members)
+	return doc
 }
 
-// nearest returns the key's value at a revision, or else just before it, or else today.
-func nearest(h *keyspace.History, key keyspace.KeyID, revision int64) *keyspace.Record {
-	for _, at := range []int64{revision, revision - 1, h.Head} {
-		if record := h.Get(key, at); record != nil {
-			return record
+func (v *view) divergence() *Divergence {
+	first := v.First
+	d := &Divergence{
+		Revision: first.Revision, Exact: first.IsExact(), RaftIndex: prose.Known(first.Index),
+		Basis: first.Basis, EarliestRevision: prose.Known(first.Earliest),
+	}
+	if first.Limit != "" {
+		d.SearchLimit = &first.Limit
+	}
+	if !d.Exact {
+		return d
+	}
+	var key []byte
+	for _, m := range v.Members {
+		if key == nil && m.Blame != nil && m.Blame.At.Revision == first.Revision {
+			key = m.Blame.Entry.Key
+		}
+	}
+	if record := v.soundRecordAt(first); record != nil && (key == nil || slices.Equal(key, v.Table.Key(record.Key))) {
+		key = v.Table.Key(record.Key)
+		if object := v.Object(record); object != nil {
+			d.Object = new(diagnose.ObjectText(object, v.policy))
+			if written := object.WrittenAt(); !written.IsZero() {
+				d.EstimatedTime = new(written.Format(time.RFC3339))
+			}
+		}
+	}
+	if len(key) > 0 {
+		d.Key = new(v.key(key))
+	}
+	return d
+}
+
+// soundRecordAt returns the first record that a sound member holds of the write at a place, or nil.
+func (v *view) soundRecordAt(at *proof.Location) *keyspace.Record {
+	for _, m := range v.Where(func(m *incident.Member) bool { return m.HasKeys() && !v.IsWrong(m) }) {
+		records := m.DB.History.Revision(at.Revision)
+		if len(records) > 0 && (at.Index == 0 || m.Alignment().Index(at.Revision) == at.Index) {
+			return records[0]
 		}
 	}
 	return nil
 }
 
-func (b *Builder) verification(result diagnose.Result) Verification {
-	v := Verification{
-		SchemaVersion: SchemaVersion, Verdict: result.Verdict, Summary: result.Summary,
-		Suspects: result.Suspects, Findings: result.Findings, Members: []Member{},
-	}
-	for _, m := range b.Members {
-		v.Members = append(v.Members, b.member(m))
-	}
-	v.Checked, v.NotChecked = b.coverage(v.Members)
-	return v
-}
-
-func (b *Builder) divergence() *Divergence {
-	first := b.First
-	d := &Divergence{Revision: first.Revision, Exact: first.Exact, RaftIndex: prose.Known(first.Index)}
-	if !first.Exact {
-		return d
-	}
-	var key []byte
-	for _, m := range b.Members {
-		if blame := b.Blame[m]; key == nil && blame != nil && blame.Revision == first.Revision {
-			key = blame.Key
-		}
-	}
-	for _, m := range b.Where(func(m *member.Member) bool { return m.HasKeys() && !b.IsWrong(m) }) {
-		records := m.DB.History.Revision(first.Revision)
-		if index := m.Best().Alignment.Index(first.Revision); len(records) == 0 || index != first.Index && first.Index != 0 {
-			continue
-		}
-		if key == nil {
-			key = b.Table.Key(records[0].Key)
-		}
-		if object := b.object(records[0]); object != nil && slices.Equal(key, b.Table.Key(records[0].Key)) {
-			if d.Object = new(b.describeObject(object)); !object.WrittenAt().IsZero() {
-				d.EstimatedTime = new(object.WrittenAt().Format(time.RFC3339))
-			}
-		}
-		break
-	}
-	if len(key) > 0 {
-		d.Key = new(b.key(key))
-	}
-	return d
-}
-
-func (b *Builder) around() []AroundRow {
+func (v *view) around() []AroundRow {
 	const before, after = 2, 3
 	rows := []AroundRow{}
-	holders := b.Where(func(m *member.Member) bool { return m.OwnLog() != nil && m.Log.Find(b.First.Index) != nil })
+	holders := v.Where(func(m *incident.Member) bool { return m.OwnLog() != nil && m.Log.Find(v.First.Index) != nil })
 	if len(holders) == 0 {
 		return rows
 	}
 	holder := holders[0]
-	var describer entryDescriber
-	for entry := range holder.Log.Between(max(b.First.Index, before+1)-before, min(b.First.Index+after, holder.Log.CommittedTo)) {
-		row := AroundRow{RaftIndex: entry.Index, Term: entry.Term, Request: describer.describe(b, holder, &entry).Brief()}
-		for _, m := range b.Members {
+	for entry := range holder.Log.Between(max(v.First.Index, before+1)-before, min(v.First.Index+after, holder.Log.CommittedTo)) {
+		row := AroundRow{RaftIndex: entry.Index, Term: entry.Term, Request: v.describe(holder, &entry).Brief()}
+		for _, m := range v.Members {
 			outcome := outcomeText(m, entry.Index)
 			if m.OwnLog() != nil {
 				if _, differs := m.Log.ConflictsAt(holder.Log, entry.Index); differs {
@@ -229,21 +174,18 @@ func (b *Builder) around() []AroundRow {
 	return rows
 }
 
-func (b *Builder) crossCheck() *string {
-	for _, pair := range b.Pairs {
-		split := pair.Split
-		if split == nil || !pair.Keys.HasWindow() || split.Revision != b.First.Revision && b.First.Revision > pair.Keys.From ||
-			pair.A.DB.History.Compacted != pair.B.DB.History.Compacted || pair.Keys.Differs == 0 {
-			continue
-		}
-		text := fmt.Sprintf("On scratch copies of the dbs of %s and %s (it changes its input), etcdutl hashkv --rev %d differs",
-			pair.A.Name, pair.B.Name, min(max(pair.Keys.Differs, pair.Keys.From+1), pair.Keys.To))
-		if pair.Keys.Differs > pair.Keys.From+1 {
-			text += fmt.Sprintf(", and --rev %d is equal", pair.Keys.Differs-1)
-		}
-		return new(text + ".")
+func crossCheck(check *query.HashCheck) *string {
+	if check == nil {
+		return nil
 	}
-	return nil
+	who := check.A.Name + " and " + check.B.Name
+	text := fmt.Sprintf("On scratch copies of the dbs of %s (it changes its input), etcdutl hashkv --rev %d FILE differs", who, check.Revision)
+	if !check.IsOffline {
+		text = fmt.Sprintf("While %s run, and until they compact again, %s endpoint hashkv --rev %d differs between them",
+			who, etcdctl(check.A.Release()), check.Revision)
+	}
+	if check.EqualAt != 0 {
+		text += fmt.Sprintf(", and --rev %d is equal", check.EqualAt)
+	}
+	return new(text + ".")
 }
-
-func isReceived(snapshot wal.Snapshot) bool { return snapshot.Received }

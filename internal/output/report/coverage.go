@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
@@ -40,10 +40,10 @@ func (s *statements) sentences() []string {
 	return sentences
 }
 
-func (b *Builder) coverage(rows []Member) (checked, notChecked []string) {
+func (v *view) coverage(rows []Member) (checked, notChecked []string) {
 	var done, left statements
-	b.pairCoverage(&done, &left)
-	for i, m := range b.Members {
+	v.pairCoverage(&done, &left)
+	for i, m := range v.Members {
 		check := rows[i].WALCheck
 		reach := check.Coverage
 		if check.WithPeers != nil {
@@ -62,52 +62,55 @@ func (b *Builder) coverage(rows []Member) (checked, notChecked []string) {
 		if reach.CompactedKeysChecked > 0 {
 			done.add("Compacted keys on "+whoPlaceholder+" whose last logged write was unconditional.", m.Name)
 		}
-		if m.FromDigest {
+		if m.DB != nil && !m.HasValues() {
 			left.add("Values and log payloads of "+whoPlaceholder+": a digest holds none, so no peer's log was replayed against it.", m.Name)
 		}
 	}
 	return done.sentences(), left.sentences()
 }
 
-func (b *Builder) pairCoverage(done, left *statements) {
-	for _, pair := range b.Pairs {
+func (v *view) pairCoverage(done, left *statements) {
+	for _, pair := range v.Pairs {
 		keys, both := pair.Keys, []string{pair.A.Name, pair.B.Name}
 		switch {
-		case pair.Unrelated || keys == nil:
+		case pair.Relation == crosscheck.Unrelated || keys == nil:
 		case pair.Split != nil:
 			done.add("The records of "+whoPlaceholder+", up to where they part.", both...)
 		case keys.HasWindow() && keys.From <= 1:
 			done.add(fmt.Sprintf("Every record up to revision %d, between %s.", keys.To, whoPlaceholder), both...)
 		case keys.HasWindow():
 			done.add(fmt.Sprintf("The keys at revision %d and every record up to %d, between %s.", keys.From, keys.To, whoPlaceholder), both...)
-		case pair.Bridged:
-			done.add("A replay from the older to the newer of "+whoPlaceholder+".", both...)
+		case pair.Link == crosscheck.ByComparison:
+			done.add("A replay of the log that leads to each of "+whoPlaceholder+".", both...)
 		case keys.Equal > 0:
 			if pair.A.DB.History.Head > pair.B.DB.History.Head {
 				slices.Reverse(both)
 			}
-			done.add(fmt.Sprintf("The %s of %s that compaction has left on %s.", prose.Count(keys.Equal, "record"), both[0], whoPlaceholder), both[1])
+			survivors := prose.Count(keys.Equal, "record")
+			done.add(fmt.Sprintf("The %s of %s that compaction has left on %s.", survivors, both[0], whoPlaceholder), both[1])
 		default:
 			left.add("Db against db for "+whoPlaceholder+": compaction left no record in common.", both...)
 		}
 	}
-	b.sideCoverage(done, left)
+	v.controlCoverage(done, left)
 }
 
-func (b *Builder) sideCoverage(done, left *statements) {
-	having := func(matches func(*crosscheck.Pair) bool) []*member.Member {
-		return b.Where(func(m *member.Member) bool {
-			return slices.ContainsFunc(b.Pairs, func(p *crosscheck.Pair) bool { return p.Has(m) && matches(p) })
+func (v *view) controlCoverage(done, left *statements) {
+	having := func(matches func(*crosscheck.Pair) bool) []*incident.Member {
+		return v.Where(func(m *incident.Member) bool {
+			return len(v.PeersWhere(m, func(_ *incident.Member, p *crosscheck.Pair) bool { return matches(p) })) > 0
 		})
 	}
 	if logs := having(func(p *crosscheck.Pair) bool { return p.Logs.Shared > 0 }); len(logs) > 0 {
 		done.add("The committed entries that the logs of "+whoPlaceholder+" share.", crosscheck.Names(logs)...)
 	}
-	compared := having(func(p *crosscheck.Pair) bool { return p.Control().LeasesCompared })
+	compared := having(func(p *crosscheck.Pair) bool { return p.Control.LeasesCompared })
 	if len(compared) > 0 {
 		done.add("Leases, auth and alarms between "+whoPlaceholder+".", crosscheck.Names(compared)...)
 	}
-	for _, m := range having(func(p *crosscheck.Pair) bool { return p.Keys != nil && !p.Unrelated && p.Logs.Conflicts == 0 }) {
+	for _, m := range having(func(p *crosscheck.Pair) bool {
+		return p.Keys != nil && p.Relation != crosscheck.Unrelated && p.Relation != crosscheck.Forked
+	}) {
 		if !slices.Contains(compared, m) {
 			left.add("Leases, auth and alarms of "+whoPlaceholder+" against a peer's: no log brings them to one index.", m.Name)
 		}

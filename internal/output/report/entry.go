@@ -6,9 +6,10 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -37,30 +38,32 @@ type Operation struct {
 	Else      []Operation `json:"else,omitempty"`
 }
 
-// entryDescriber decodes entries for display. The zero value is ready for use.
-type entryDescriber struct{ cursor raftlog.Cursor }
-
-func (d *entryDescriber) describe(b *Builder, m *member.Member, entry *wal.Entry) Request {
-	if m.FromDigest {
-		return Request{Type: entry.Kind.String()}
-	}
-	return b.request(m, &d.cursor.Step(entry, m.Log).Request)
+// decode reads an entry of a member that has payloads. The result lasts until the next call.
+func (v *view) decode(m *incident.Member, entry *wal.Entry) *request.Request {
+	return &v.cursor.Step(entry, m.Log).Request
 }
 
-func (b *Builder) request(m *member.Member, r *request.Request) Request {
-	shown := Request{Type: r.Kind.String(), Detail: b.detail(r), ReceivedBy: b.receiver(m, r)}
+func (v *view) describe(m *incident.Member, entry *wal.Entry) Request {
+	if !m.HasPayloads() {
+		return Request{Type: entry.Kind.String()}
+	}
+	return v.request(m, v.decode(m, entry))
+}
+
+func (v *view) request(m *incident.Member, r *request.Request) Request {
+	shown := Request{Type: r.Kind.String(), Detail: v.detail(r), ReceivedBy: v.receiver(m, r)}
 	if r.User != "" {
-		shown.User = new(b.Policy.Name(redact.User, r.User))
+		shown.User = new(v.policy.Name(redact.User, r.User))
 	}
 	if r.Op.Type != 0 {
-		shown.Operation = new(b.operation(&r.Op))
+		shown.Operation = new(v.operation(&r.Op))
 	}
 	return shown
 }
 
-func (b *Builder) detail(r *request.Request) string {
+func (v *view) detail(r *request.Request) string {
 	if event := member.EventOf(r); event.Kind != "" {
-		return b.eventText(event)
+		return v.eventText(event)
 	}
 	switch r.Kind {
 	case wal.Empty:
@@ -72,17 +75,20 @@ func (b *Builder) detail(r *request.Request) string {
 	case wal.Alarm:
 		return "list alarms"
 	case wal.AuthChange:
-		return prose.Sentences(r.Auth.Action.String(), b.Policy.Name(redact.User, r.Auth.User), b.Policy.Name(redact.Role, r.Auth.Role),
-			b.Policy.KeyText(r.Auth.Permission.Key))
+		return prose.Sentences(r.Auth.Action.String(), v.policy.Name(redact.User, r.Auth.User), v.policy.Name(redact.Role, r.Auth.Role),
+			v.policy.KeyText(r.Auth.Permission.Key))
 	case wal.Unknown:
+		if r.Unchecked == request.NestedTooDeep {
+			return "a transaction that is nested too deep to check"
+		}
 		return "a request that this release does not know"
 	default:
 		return r.Detail
 	}
 }
 
-func (b *Builder) eventText(e member.Event) string {
-	who := b.nameOf(e.Member.ID)
+func (v *view) eventText(e member.Event) string {
+	who := v.nameOf(e.Member.ID)
 	switch e.Kind {
 	case member.Started:
 		return fmt.Sprintf("%s started (its clock: %s)", who, e.Time.Format("2006-01-02 15:04:05 UTC"))
@@ -102,16 +108,16 @@ func (b *Builder) eventText(e member.Event) string {
 	}
 }
 
-func (b *Builder) operation(op *request.Op) Operation {
+func (v *view) operation(op *request.Op) Operation {
 	shown := Operation{Op: [...]string{"nothing", "range", "put", "delete", "txn"}[op.Type], Lease: leaseID(op.Lease), Revision: op.Revision}
 	if op.Type != request.Txn {
-		shown.Key = new(b.key(op.Key))
+		shown.Key = new(v.key(op.Key))
 	}
 	if len(op.End) > 0 {
-		shown.RangeEnd = new(b.key(op.End))
+		shown.RangeEnd = new(v.key(op.End))
 	}
 	if op.Type == request.Put && !op.IgnoreValue {
-		shown.ValueSize, shown.Value = new(len(op.Value)), b.value(op.Key, op.Value, true)
+		shown.ValueSize, shown.Value = new(len(op.Value)), v.value(op.Key, op.Value, true)
 	}
 	for _, compare := range op.Compares {
 		operand := fmt.Sprint(compare.Number)
@@ -119,13 +125,13 @@ func (b *Builder) operation(op *request.Op) Operation {
 			operand = "<" + prose.Count(len(compare.Value), "byte") + ">"
 		}
 		shown.If = append(shown.If, fmt.Sprintf("%s(%s) %s %s", [...]string{"version", "create", "mod", "value", "lease"}[compare.Target],
-			b.Policy.KeyText(compare.Key), [...]string{"=", ">", "<", "!="}[compare.Relation], operand))
+			v.policy.KeyText(compare.Key), [...]string{"=", ">", "<", "!="}[compare.Relation], operand))
 	}
 	for i := range op.Success {
-		shown.Then = append(shown.Then, b.operation(&op.Success[i]))
+		shown.Then = append(shown.Then, v.operation(&op.Success[i]))
 	}
 	for i := range op.Failure {
-		shown.Else = append(shown.Else, b.operation(&op.Failure[i]))
+		shown.Else = append(shown.Else, v.operation(&op.Failure[i]))
 	}
 	return shown
 }
@@ -210,26 +216,23 @@ func branchText(word string, branch []Operation) string {
 	return word + strings.Join(texts, ", ")
 }
 
-// outcomeOf returns what a committed entry did on a member, and the revision that it made, if any.
-func outcomeOf(m *member.Member, index uint64) (string, *int64) {
-	timeline := &m.Best().Alignment
-	outcome := timeline.Outcome(index)
-	switch {
-	case outcome == model.Wrote:
-		return outcome.String(), new(timeline.Revision(index-1) + 1)
-	case outcome == model.NotKnown && m.HasState() && index > m.Applied():
-		return "not applied yet", nil
+// outcomeOf words what a committed entry did on a member.
+func outcomeOf(m *incident.Member, index uint64) string {
+	outcome := m.Alignment().Outcome(index)
+	if outcome == model.NotKnown && m.HasState() && index > m.Applied() {
+		return "not applied yet"
 	}
-	return outcome.String(), nil
+	return outcome.String()
 }
 
-func outcomeText(m *member.Member, index uint64) string {
-	outcome, revision := outcomeOf(m, index)
-	if revision == nil {
-		return outcome
+// outcomeText is outcomeOf, with the revision in place of "wrote".
+func outcomeText(m *incident.Member, index uint64) string {
+	revision := query.RevisionOf(m, index)
+	if revision == 0 {
+		return outcomeOf(m, index)
 	}
-	if last := m.Best().Alignment.Revision(index); last > *revision {
-		return fmt.Sprintf("rev %d, then up to %d", *revision, last)
+	if last := m.Alignment().Revision(index); last > revision {
+		return fmt.Sprintf("rev %d, then up to %d", revision, last)
 	}
-	return fmt.Sprintf("rev %d", *revision)
+	return fmt.Sprintf("rev %d", revision)
 }

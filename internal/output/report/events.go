@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 )
 
@@ -16,7 +16,7 @@ type indexedRows struct {
 	seen map[string]*TimelineRow
 }
 
-func (r *indexedRows) add(m *member.Member, row *TimelineRow) {
+func (r *indexedRows) add(m *incident.Member, row *TimelineRow) {
 	id := fmt.Sprint(*row.RaftIndex, row.Text)
 	if r.seen == nil {
 		r.seen = map[string]*TimelineRow{}
@@ -32,17 +32,17 @@ func (r *indexedRows) sorted() []*TimelineRow {
 	return r.rows
 }
 
-// events lists what happened to the cluster, as opposed to its keys.
-func (b *Builder) events(filter TimelineFilter) []*TimelineRow {
+// events lists what happened to the cluster, as opposed to its keys, between two revisions; 0 for no bound.
+func (v *view) events(from, to int64) []*TimelineRow {
 	var rows indexedRows
-	for _, m := range b.Where(func(m *member.Member) bool { return m.OwnLog() != nil }) {
+	for _, m := range v.Where(func(m *incident.Member) bool { return m.OwnLog() != nil }) {
 		add := func(index uint64, kind, text string) {
 			row := &TimelineRow{Kind: "event", RaftIndex: &index, Revision: prose.Known(m.RevisionAt(index)), Event: kind, Text: text}
 			if entry := m.Log.Find(index); entry != nil {
 				row.Term = &entry.Term
 			}
 			at := m.RevisionAt(index)
-			if filter.FromRevision+filter.ToRevision == 0 || at != 0 && at >= filter.FromRevision && at <= cmp.Or(filter.ToRevision, math.MaxInt64) {
+			if from+to == 0 || at >= max(from, 1) && at <= cmp.Or(to, math.MaxInt64) {
 				rows.add(m, row)
 			}
 		}
@@ -52,7 +52,7 @@ func (b *Builder) events(filter TimelineFilter) []*TimelineRow {
 			}
 		}
 		for _, event := range m.Events {
-			add(event.Index, string(event.Kind), b.eventText(event))
+			add(event.Index, string(event.Kind), v.eventText(event))
 		}
 		for _, snapshot := range m.Log.Snapshots {
 			switch {

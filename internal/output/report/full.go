@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 )
 
 // FullReport is a comparison with what a reader needs who does not have the evidence.
@@ -40,38 +43,33 @@ type Lane struct {
 // Mark is the first entry of a term.
 type Mark struct{ Index, Term uint64 }
 
-// FullReport reads every file once more, for its checksum.
-func (b *Builder) FullReport(comparison *Comparison, tool string) (*FullReport, error) {
-	a := &FullReport{Comparison: comparison, Tool: tool}
-	a.Events = slices.DeleteFunc(b.events(TimelineFilter{}), func(row *TimelineRow) bool { return row.Event == "snapshot" })
-	sums, err := b.SumFiles(b.Ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, m := range b.Members {
-		a.Details, a.Lanes = append(a.Details, b.inspected(m)), append(a.Lanes, b.lane(m, comparison))
+// NewFullReport adds to a comparison. sums has the SHA-256 of each file.
+func NewFullReport(in *incident.Incident, comparison *Comparison, sums map[*evidence.File]string, tool string, options Options) *FullReport {
+	v, full := newView(in, options), &FullReport{Comparison: comparison, Tool: tool}
+	full.Events = slices.DeleteFunc(v.events(0, 0), func(row *TimelineRow) bool { return row.Event == "snapshot" })
+	for _, m := range in.Members {
+		full.Details, full.Lanes = append(full.Details, v.inspected(m)), append(full.Lanes, v.lane(m, comparison))
 		for _, file := range m.Files.All() {
-			a.Checksums = append(a.Checksums, Checksum{Member: m.Name, File: b.Policy.File(file.Name), SHA256: sums[file]})
+			sum := Checksum{Member: m.Name, File: v.policy.File(file.Name), SHA256: cmp.Or(sums[file], "unreadable")}
+			full.Checksums = append(full.Checksums, sum)
 		}
 	}
-	return a, nil
+	return full
 }
 
-func (b *Builder) lane(m *member.Member, comparison *Comparison) Lane {
+func (v *view) lane(m *incident.Member, comparison *Comparison) Lane {
 	l := Lane{Name: m.Name, Applied: m.Applied(), IsSuspect: slices.Contains(comparison.Suspects, m.Name)}
 	l.Group = slices.IndexFunc(comparison.Groups, func(group []string) bool { return slices.Contains(group, m.Name) })
 	if m.HasKeys() && m.DB.History.Compacted > 1 {
-		timeline := &m.Best().Alignment
-		l.Compacted = cmp.Or(timeline.Index(m.DB.History.Compacted), timeline.Start)
+		l.Compacted = cmp.Or(m.Alignment().Index(m.DB.History.Compacted), m.Alignment().Start())
 	}
-	if blame := b.Blame[m]; blame != nil {
-		l.PartsAt = blame.Index
+	if m.Blame != nil {
+		l.PartsAt = m.Blame.Entry.Index
 	}
-	for _, pair := range b.Pairs {
-		if len(b.Blame) == 0 && pair.Has(m) && l.Group > 0 {
-			if l.PartsAt = cmp.Or(l.PartsAt, pair.Logs.FirstConflict); l.PartsAt == 0 && pair.Split != nil {
-				l.PartsAt = pair.Split.Index
-			}
+	isAnyoneBlamed := slices.ContainsFunc(v.Members, func(m *incident.Member) bool { return m.Blame != nil })
+	for _, pair := range v.PairsOf(m) {
+		if !isAnyoneBlamed && l.Group > 0 {
+			l.PartsAt = cmp.Or(l.PartsAt, pair.Logs.FirstConflict, cmp.Or(pair.Split, &proof.Location{}).Index)
 		}
 	}
 	if m.Log == nil {

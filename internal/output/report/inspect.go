@@ -1,14 +1,13 @@
 package report
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/kube"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -107,11 +106,11 @@ type HotKey struct {
 	Bytes   int64 `json:"bytes"`
 }
 
-// Inspect describes each member. hashes holds their hashes, in the same order.
-func (b *Builder) Inspect(hashes []member.Hashes) *Inspection {
-	doc := &Inspection{SchemaVersion: SchemaVersion}
-	for i, m := range b.Members {
-		row := b.inspected(m)
+// NewInspection describes each member. hashes holds their hashes, in the same order.
+func NewInspection(in *incident.Incident, hashes []query.Hashes, options Options) *Inspection {
+	v, doc := newView(in, options), &Inspection{SchemaVersion: SchemaVersion}
+	for i, m := range in.Members {
+		row := v.inspected(m)
 		if hashes[i].Revision != 0 {
 			row.HashKV, row.HashKVRevision = &hashes[i].KV, &hashes[i].Revision
 		}
@@ -119,29 +118,30 @@ func (b *Builder) Inspect(hashes []member.Hashes) *Inspection {
 			row.SnapshotHash = &hashes[i].Status
 		}
 		if m.HasKeys() {
-			row.Usage, row.Rewritten = b.usage(m.DB.History)
+			row.Usage, row.Rewritten = v.usage(query.UsageOf(m.DB.History))
 		}
 		doc.Members = append(doc.Members, row)
 	}
 	return doc
 }
 
-func (b *Builder) inspected(m *member.Member) Inspected {
+func (v *view) inspected(m *incident.Member) Inspected {
 	row := Inspected{
-		Member: b.member(m), Peers: []Peer{}, Membership: membership(m), Leases: []Lease{}, Alarms: []Alarm{},
-		Files: b.files(m), Leftovers: []string{}, Usage: []Usage{}, Rewritten: []HotKey{}, DamageList: []string{},
+		Member: v.member(m), Peers: []Peer{}, Membership: membership(m), Leases: []Lease{}, Alarms: []Alarm{},
+		Files: v.files(m), Leftovers: []string{}, Usage: []Usage{}, Rewritten: []HotKey{}, DamageList: []string{},
 	}
 	for _, peer := range m.Roster {
 		shown := Peer{
-			ID: prose.ID(peer.ID), Name: b.Policy.Name(redact.Peer, peer.Name), IsLearner: peer.IsLearner,
-			PeerURLs: b.Policy.Names(redact.URL, peer.PeerURLs), ClientURLs: b.Policy.Names(redact.URL, peer.ClientURLs),
+			ID: prose.ID(peer.ID), Name: v.policy.Name(redact.Peer, peer.Name), IsLearner: peer.IsLearner,
+			PeerURLs: v.policy.Names(redact.URL, peer.PeerURLs), ClientURLs: v.policy.Names(redact.URL, peer.ClientURLs),
 		}
-		if row.Peers = append(row.Peers, shown); peer.ID == m.ID() && peer.Name != "" {
+		row.Peers = append(row.Peers, shown)
+		if peer.ID == m.ID() && peer.Name != "" {
 			row.EtcdName = &shown.Name
 		}
 	}
 	for _, name := range m.Leftovers {
-		row.Leftovers = append(row.Leftovers, b.Policy.File(name))
+		row.Leftovers = append(row.Leftovers, v.policy.File(name))
 	}
 	if m.Log != nil {
 		for _, damage := range m.Log.Damage {
@@ -154,13 +154,14 @@ func (b *Builder) inspected(m *member.Member) Inspected {
 		}
 		row.DBSize, row.DBInUse, row.PageSize = &m.DB.Size, prose.Known(m.DB.InUse), prose.Known(m.DB.PageSize)
 	}
-	if row.DamageList = limited(row.DamageList, b.Limit); m.HasState() {
-		b.inspectState(m, &row)
+	row.DamageList = limited(row.DamageList, v.limit)
+	if m.HasState() {
+		v.inspectState(m, &row)
 	}
 	return row
 }
 
-func (b *Builder) inspectState(m *member.Member, row *Inspected) {
+func (v *view) inspectState(m *incident.Member, row *Inspected) {
 	state, keys := m.DB.State, m.DB.History
 	row.ScheduledCompaction, row.LeaseCount = &state.ScheduledCompaction, new(len(state.Leases))
 	if state.StorageVersion != "" {
@@ -170,17 +171,17 @@ func (b *Builder) inspectState(m *member.Member, row *Inspected) {
 		row.Leases = append(row.Leases, Lease{ID: prose.ID(lease.ID), TTL: lease.TTL, Keys: keys.CountLeased(lease.ID)})
 	}
 	slices.SortStableFunc(row.Leases, func(x, y Lease) int { return y.Keys - x.Keys })
-	row.Leases = limited(row.Leases, b.Limit)
+	row.Leases = limited(row.Leases, v.limit)
 	row.Auth = &Auth{
-		Enabled: state.Auth.Enabled, Users: b.Policy.Names(redact.User, slices.Sorted(maps.Keys(state.Auth.Users))),
-		Roles: b.Policy.Names(redact.Role, slices.Sorted(maps.Keys(state.Auth.Roles))),
+		Enabled: state.Auth.Enabled, Users: v.policy.Names(redact.User, slices.Sorted(maps.Keys(state.Auth.Users))),
+		Roles: v.policy.Names(redact.Role, slices.Sorted(maps.Keys(state.Auth.Roles))),
 	}
 	for _, alarm := range state.Alarms {
 		row.Alarms = append(row.Alarms, Alarm{Type: member.AlarmName(alarm.Type), MemberID: prose.ID(alarm.Member)})
 	}
 }
 
-func membership(m *member.Member) []MembershipStore {
+func membership(m *incident.Member) []MembershipStore {
 	stores := []MembershipStore{}
 	add := func(name string, voters, learners []uint64) {
 		hex := func(ids []uint64) []string {
@@ -218,60 +219,32 @@ func membership(m *member.Member) []MembershipStore {
 	return stores
 }
 
-func (b *Builder) files(m *member.Member) []File {
+func (v *view) files(m *incident.Member) []File {
 	files := []File{}
 	if m.DB != nil {
-		files = append(files, File{Kind: "db", Name: b.Policy.File(m.DB.File), Size: &m.DB.Size, LastIndex: prose.Known(m.Applied())})
+		files = append(files, File{Kind: "db", Name: v.policy.File(m.DB.File), Size: &m.DB.Size, LastIndex: prose.Known(m.Applied())})
 	}
 	for _, file := range m.Snaps {
-		row := File{Kind: "snap", Name: b.Policy.File(file.File)}
+		row := File{Kind: "snap", Name: v.policy.File(file.File)}
 		if file.Snapshot != nil {
 			row.LastIndex = &file.Snapshot.Index
 		}
 		files = append(files, row)
 	}
 	for _, segment := range m.Segments {
-		files = append(files, File{"wal", b.Policy.File(segment.Name), &segment.Size, prose.Known(segment.First), prose.Known(segment.Last)})
+		files = append(files, File{"wal", v.policy.File(segment.Name), &segment.Size, prose.Known(segment.First), prose.Known(segment.Last)})
 	}
 	return files
 }
 
-func (b *Builder) usage(keys *keyspace.History) ([]Usage, []HotKey) {
+func (v *view) usage(usage query.Usage) ([]Usage, []HotKey) {
 	const hotKeys = 5
-	byPrefix := map[string]*Usage{}
-	records, bytes := make([]int32, b.Table.Len()), make([]int64, b.Table.Len())
-	for i := range keys.Len() {
-		record := keys.At(i)
-		key := b.Table.Key(record.Key)
-		usage := byPrefix[string(kube.Prefix(key))]
-		if usage == nil {
-			usage = &Usage{Prefix: string(kube.Prefix(key))}
-			byPrefix[usage.Prefix] = usage
-		}
-		size := int64(len(key)) + int64(record.Size)
-		usage.Records, usage.Bytes = usage.Records+1, usage.Bytes+size
-		records[record.Key], bytes[record.Key] = records[record.Key]+1, bytes[record.Key]+size
-		if keys.IsLive(i, keys.Head) {
-			usage.LiveKeys++
-		}
+	prefixes, hot := []Usage{}, []HotKey{}
+	for _, p := range limited(usage.Prefixes, v.limit) {
+		prefixes = append(prefixes, Usage{Prefix: v.policy.KeyText(p.Prefix), LiveKeys: p.LiveKeys, Records: p.Records, Bytes: p.Bytes})
 	}
-	usage, hot := []Usage{}, []HotKey{}
-	for _, row := range limited(slices.SortedFunc(maps.Values(byPrefix), func(x, y *Usage) int {
-		return cmp.Or(cmp.Compare(y.Bytes, x.Bytes), cmp.Compare(x.Prefix, y.Prefix))
-	}), b.Limit) {
-		row.Prefix = b.Policy.KeyText([]byte(row.Prefix))
-		usage = append(usage, *row)
+	for _, k := range limited(usage.Rewritten, min(hotKeys, v.limit)) {
+		hot = append(hot, HotKey{Key: v.key(v.Table.Key(k.Key)), Records: int(k.Records), Bytes: k.Bytes})
 	}
-	var rewritten []keyspace.KeyID
-	for key, count := range records {
-		if count > 1 {
-			rewritten = append(rewritten, keyspace.KeyID(key))
-		}
-	}
-	b.Table.Sort(rewritten)
-	slices.SortStableFunc(rewritten, func(x, y keyspace.KeyID) int { return int(records[y] - records[x]) })
-	for _, key := range limited(rewritten, min(hotKeys, b.Limit)) {
-		hot = append(hot, HotKey{Key: b.key(b.Table.Key(key)), Records: int(records[key]), Bytes: bytes[key]})
-	}
-	return usage, hot
+	return prefixes, hot
 }

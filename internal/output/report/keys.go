@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
-	"github.com/etcd-forensics/etcd-forensics/internal/order"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -88,174 +88,139 @@ type Diff struct {
 	Keys          Keys   `json:"keys"`
 }
 
-// DiffOptions say what Diff compares. With neither set, members are brought to one raft index.
-type DiffOptions struct {
-	Filter
-	Revision     int64
-	Heads        bool
-	RevisionOnly bool // list those keys too
-}
-
-// Diff reports a compared case key by key.
-func (b *Builder) Diff(options DiffOptions) (*Diff, error) {
-	comparison, at := b.AtOneIndex(), "head against head"
-	if options.Revision != 0 {
-		var err error
-		if comparison, err = b.AtRevision(options.Revision); err != nil {
-			return nil, err
-		}
-		at = fmt.Sprintf("at revision %d", options.Revision)
-	} else if options.Heads || comparison.Index == 0 {
-		comparison = b.AtHeads()
-	} else {
-		at = fmt.Sprintf("at raft index %d", comparison.Index)
+// NewDiff reports the keys that differ at a point. listRevisionOnly lists those too that differ only in
+// revision, version or lease.
+func NewDiff(in *incident.Incident, diff *query.KeyDiff, listRevisionOnly bool, options Options) *Diff {
+	at := "head against head"
+	if diff.Revision != 0 {
+		at = fmt.Sprintf("at revision %d", diff.Revision)
+	} else if diff.Index != 0 {
+		at = fmt.Sprintf("at raft index %d", diff.Index)
 	}
-	keys, err := b.keys(comparison, options.Filter, options.RevisionOnly)
-	if err != nil {
-		return nil, err
-	}
-	d := &Diff{SchemaVersion: SchemaVersion, Result: "different", Keys: keys}
-	readable := b.Where((*member.Member).HasKeys)
-	unlinked := len(comparison.Members) == 0 && slices.ContainsFunc(b.Pairs, func(p *crosscheck.Pair) bool { return !p.IsLinked() && !p.Disagrees() })
-	damaged := slices.ContainsFunc(b.Members, func(m *member.Member) bool { return !m.HasKeys() || len(m.DB.History.Lost) > 0 })
+	keys := newView(in, options).keys(diff, listRevisionOnly)
+	d := &Diff{SchemaVersion: SchemaVersion, Result: "inconclusive", Keys: keys}
+	readable := in.Where((*incident.Member).HasKeys)
+	isDamaged := func(m *incident.Member) bool { return !m.HasKeys() || len(m.DB.History.Lost) > 0 }
 	switch {
 	case keys.Total+keys.RevisionOnly > 0:
+		d.Result = "different"
 		d.Summary = fmt.Sprintf("%s %s %s.", prose.Count(keys.Total, "key"), prose.Pick(keys.Total, "differs", "differ"), at)
 		if keys.RevisionOnly > 0 {
 			d.Summary += fmt.Sprintf(" %d more only in revision, version or lease.", keys.RevisionOnly)
 		}
 	case len(readable) < 2:
-		d.Result, d.Summary = "inconclusive", "it takes two readable dbs to compare keys."
-	case unlinked:
-		d.Result, d.Summary = "inconclusive", "the members cannot be brought to one raft index. Try --heads."
-	case keys.Undecided > 0 || damaged || len(b.Problems) > 0:
-		d.Result, d.Summary = "inconclusive", "no readable key differs "+at+", but some cannot be read."
+		d.Summary = "it takes two readable dbs to compare keys."
+	case diff.IsUncompared:
+		d.Summary = "the members cannot be brought to one raft index. Try --heads."
+	case keys.Undecided > 0 || slices.ContainsFunc(in.Members, isDamaged) || len(in.Problems) > 0:
+		d.Summary = "no readable key differs " + at + ", but some cannot be read."
 	default:
 		d.Result, d.Summary = "same", "no key differs "+at+"."
 	}
-	return d, nil
+	return d
 }
 
-func (b *Builder) keys(comparison *crosscheck.KeyComparison, filter Filter, listRevisionOnly bool) (Keys, error) {
-	if _, err := b.CompareKeys(b.Ctx, comparison, filter.wantsKey); err != nil {
-		return Keys{}, err
+func (v *view) keys(diff *query.KeyDiff, listRevisionOnly bool) Keys {
+	keys := Keys{
+		Total: len(diff.InContent), Undecided: diff.Undecided, RaftIndex: prose.Known(diff.Index),
+		ComparedAt: []ComparedAt{}, ByPrefix: []PrefixCount{}, Differences: []Difference{},
 	}
-	keys := Keys{Total: len(comparison.InContent), Undecided: comparison.Undecided, RaftIndex: prose.Known(comparison.Index), ComparedAt: []ComparedAt{}}
-	// The reference goes first.
-	slices.SortStableFunc(comparison.Members, func(x, y crosscheck.KeysAt) int { return order.FalseFirst(b.IsWrong(x.Member), b.IsWrong(y.Member)) })
-	for _, stance := range comparison.Members {
-		at := ComparedAt{Member: stance.Member.Name}
-		if stance.Earliest == stance.Latest {
-			at.Revision = &stance.Latest
+	for _, held := range diff.Members {
+		at := ComparedAt{Member: held.Member.Name}
+		if held.Earliest == held.Latest {
+			at.Revision = &held.Latest
 		}
 		keys.ComparedAt = append(keys.ComparedAt, at)
 	}
 	byPrefix := map[string]*Counts{}
-	for _, key := range slices.Concat(comparison.InContent, comparison.InRevisionOnly) {
-		prefix, kind := kube.Prefix(b.Table.Key(key)), kindOf(comparison, key)
+	for _, key := range slices.Concat(diff.InContent, diff.InRevisionOnly) {
+		prefix, difference := kube.Prefix(v.Table.Key(key)), diff.Judge(key)
 		if byPrefix[string(prefix)] == nil {
 			byPrefix[string(prefix)] = &Counts{}
 		}
-		byPrefix[string(prefix)].add(kind)
-		keys.add(kind)
+		byPrefix[string(prefix)].add(difference)
+		keys.add(difference)
 	}
 	prefixes := slices.SortedFunc(maps.Keys(byPrefix), func(x, y string) int {
 		return cmp.Or(byPrefix[y].inContent()-byPrefix[x].inContent(), cmp.Compare(x, y))
 	})
-	keys.ByPrefix, keys.Differences = []PrefixCount{}, []Difference{}
-	for _, prefix := range limited(prefixes, b.Limit) {
-		keys.ByPrefix = append(keys.ByPrefix, PrefixCount{Prefix: b.Policy.KeyText([]byte(prefix)), Counts: *byPrefix[prefix]})
+	for _, prefix := range limited(prefixes, v.limit) {
+		keys.ByPrefix = append(keys.ByPrefix, PrefixCount{Prefix: v.policy.KeyText([]byte(prefix)), Counts: *byPrefix[prefix]})
 	}
-	listed := b.Table.Lowest(comparison.InContent, b.Limit)
+	listed := v.Table.Lowest(slices.Clone(diff.InContent), v.limit)
 	if listRevisionOnly {
-		listed = limited(append(listed, b.Table.Lowest(comparison.InRevisionOnly, b.Limit)...), b.Limit)
+		listed = limited(append(listed, v.Table.Lowest(slices.Clone(diff.InRevisionOnly), v.limit)...), v.limit)
 	}
 	for _, key := range listed {
-		if err := b.Ctx.Err(); err != nil {
-			return Keys{}, err
-		}
-		keys.Differences = append(keys.Differences, b.difference(comparison, key))
+		keys.Differences = append(keys.Differences, v.difference(diff, key))
 	}
-	return keys, nil
+	return keys
 }
 
 func (c *Counts) inContent() int { return c.Missing + c.Extra + c.Different }
 
-func (c *Counts) add(kind string) {
-	switch kind {
-	case "missing":
+func (c *Counts) add(difference query.Difference) {
+	switch difference {
+	case query.Missing:
 		c.Missing++
-	case "extra":
+	case query.Extra:
 		c.Extra++
-	case "different":
+	case query.Different:
 		c.Different++
 	default:
 		c.RevisionOnly++
 	}
 }
 
-func kindOf(comparison *crosscheck.KeyComparison, key keyspace.KeyID) string {
-	kind := "revision-only"
-	var reference *keyspace.Record
-	for _, stance := range comparison.Members {
-		switch record, known := stance.Get(key); {
-		case !known:
-		case record == nil && reference == nil:
-			return "extra"
-		case record == nil:
-			return "missing"
-		case reference == nil:
-			reference = record
-		case record.Value != reference.Value:
-			kind = "different"
-		}
+func (v *view) difference(diff *query.KeyDiff, key keyspace.KeyID) Difference {
+	d := Difference{
+		Key: v.key(v.Table.Key(key)), Kind: string(diff.Judge(key)), MissingOn: []string{}, UnknownOn: []string{}, Fields: []Field{},
 	}
-	return kind
-}
-
-func (b *Builder) difference(comparison *crosscheck.KeyComparison, key keyspace.KeyID) Difference {
-	d := Difference{Key: b.key(b.Table.Key(key)), Kind: kindOf(comparison, key), MissingOn: []string{}, UnknownOn: []string{}, Fields: []Field{}}
 	var distinct []*keyspace.Record
-	for _, stance := range comparison.Members {
-		record, known := stance.Get(key)
-		if name := stance.Member.Name; !known {
+	for _, held := range diff.Members {
+		record, isKnown := held.Get(key)
+		switch name := held.Member.Name; {
+		case !isKnown:
 			d.UnknownOn = append(d.UnknownOn, name)
-		} else if record == nil {
+		case record == nil:
 			d.MissingOn = append(d.MissingOn, name)
-		} else if at := slices.IndexFunc(distinct, record.Same); at >= 0 {
-			d.Versions[at].Members = append(d.Versions[at].Members, name)
-		} else {
+		case slices.ContainsFunc(distinct, record.Same):
+			version := &d.Versions[slices.IndexFunc(distinct, record.Same)]
+			version.Members = append(version.Members, name)
+		default:
 			distinct = append(distinct, record)
 			d.Versions = append(d.Versions, Version{
-				Members: []string{name}, ModRevision: record.Revision, CreateRevision: record.Create, Version: record.Version, Lease: leaseID(record.Lease),
+				Members: []string{name}, ModRevision: record.Revision, CreateRevision: record.Create,
+				Version: record.Version, Lease: leaseID(record.Lease),
 			})
 		}
 	}
-	first := b.object(distinct[0])
-	if first != nil {
-		d.Object = new(b.describeObject(first))
-	}
+	first := v.Object(distinct[0])
 	other := slices.IndexFunc(distinct, func(r *keyspace.Record) bool { return r.Value != distinct[0].Value })
-	if d.ValuesDiffer = other >= 0; d.ValuesDiffer && first != nil {
-		d.Fields = b.fields(b.Table.Key(key), first, b.object(distinct[other]))
+	d.ValuesDiffer = other >= 0
+	if first != nil {
+		d.Object = new(diagnose.ObjectText(first, v.policy))
+	}
+	if first != nil && d.ValuesDiffer {
+		d.Fields = v.fields(v.Table.Key(key), first, v.Object(distinct[other]))
 	}
 	for i, record := range distinct {
 		if len(d.Fields) == 0 {
-			d.Versions[i].Value = b.storedValue(record, true)
+			d.Versions[i].Value = v.storedValue(record, true)
 		}
 	}
 	return d
 }
 
-func (b *Builder) fields(key []byte, first, second *kube.Object) []Field {
+func (v *view) fields(key []byte, first, second *kube.Object) []Field {
 	fields := []Field{}
-	changes, ok := kube.ShowChanges(key, first, second, b.Policy.Secrets())
+	changes, ok := kube.ShowChanges(key, first, second, v.policy.Secrets())
 	if !ok {
 		return fields
 	}
 	for _, change := range changes {
-		field := Field{Path: b.fieldPath(change.Path)}
-		if b.Policy.ShowValues {
+		field := Field{Path: v.fieldPath(change.Path)}
+		if v.policy.ShowValues {
 			field.First, field.Second = change.Before, change.After
 		}
 		fields = append(fields, field)
@@ -269,15 +234,15 @@ func (b *Builder) fields(key []byte, first, second *kube.Object) []Field {
 	return fields
 }
 
-func (b *Builder) fieldPath(path []string) string {
+func (v *view) fieldPath(path []string) string {
 	var text strings.Builder
 	for i, name := range path {
 		isIndex := strings.HasPrefix(name, "[") && strings.Trim(name, "[]0123456789") == ""
 		if i > 0 && !isIndex {
 			text.WriteByte('.')
 		}
-		if !isIndex && (!b.Policy.Anonymize || !kube.IsFieldName(name)) {
-			name = b.Policy.Name(redact.Field, name)
+		if !isIndex && (!v.policy.Anonymize || !kube.IsFieldName(name)) {
+			name = v.policy.Name(redact.Field, name)
 		}
 		text.WriteString(name)
 	}

@@ -1,15 +1,18 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
 // Member is the facts of one member. What is not known is nil.
@@ -78,8 +81,8 @@ type Coverage struct {
 	NotChecked           []string `json:"not_checked"`
 }
 
-func (b *Builder) member(m *member.Member) Member {
-	row := Member{Name: m.Name, Source: sourceOf(m), DB: "absent", LostRevisions: []Revisions{}, WALCheck: b.walCheck(m)}
+func (v *view) member(m *incident.Member) Member {
+	row := Member{Name: m.Name, Source: sourceOf(m), DB: "absent", LostRevisions: []Revisions{}, WALCheck: walCheck(m)}
 	if version := m.Version(); version != "" {
 		row.ClusterVersion = new(redact.Printable(version))
 	}
@@ -96,7 +99,8 @@ func (b *Builder) member(m *member.Member) Member {
 	if m.DB == nil {
 		return row
 	}
-	if row.DB = "sound"; len(m.DB.Damage) > 0 || m.DB.BadChecksum {
+	row.DB = "sound"
+	if len(m.DB.Damage) > 0 || m.DB.BadChecksum {
 		row.DB = "damaged"
 	}
 	keys := m.DB.History
@@ -112,16 +116,17 @@ func (b *Builder) member(m *member.Member) Member {
 		row.AuthRevision = prose.Known(m.DB.State.Auth.Revision)
 	}
 	if m.HasHead() {
-		if row.Revision = &keys.Head; len(keys.Lost) == 0 {
+		row.Revision = &keys.Head
+		if len(keys.Lost) == 0 {
 			row.LiveKeys = new(keys.CountLive(keys.Head))
 		}
 	}
 	return row
 }
 
-func sourceOf(m *member.Member) string {
+func sourceOf(m *incident.Member) string {
 	switch {
-	case m.FromDigest:
+	case m.Files.Digest != nil:
 		return "digest"
 	case m.IsDataDir || m.LacksDB || m.DB != nil && m.Log != nil:
 		return "data-dir"
@@ -133,19 +138,18 @@ func sourceOf(m *member.Member) string {
 	return "db"
 }
 
-func (b *Builder) walCheck(m *member.Member) WALCheck {
-	check := WALCheck{Result: Unavailable, Coverage: coverageOf(m, m.Check)}
-	if m.Aided != nil {
-		check.WithPeers = &PeerCheck{Peers: m.AidedBy, Fits: m.Aided.IsClean(), Coverage: coverageOf(m, m.Aided)}
+func walCheck(m *incident.Member) WALCheck {
+	check := WALCheck{Result: Unavailable, Coverage: coverageOf(m, m.Own)}
+	if m.WithPeers != nil {
+		check.WithPeers = &PeerCheck{Peers: m.Peers, Fits: m.WithPeers.IsClean(), Coverage: coverageOf(m, m.WithPeers)}
 	}
-	blame := b.Blame[m]
 	switch {
-	case m.Check == nil:
-	case !m.Check.IsClean() || m.Check.ErasedPuts > 0:
+	case m.Own == nil:
+	case !m.Own.IsClean() || m.Own.ErasedPuts > 0:
 		check.Result = Mismatch
-	case blame != nil && !blame.InBase && m.Log.Find(blame.Index) != nil:
-		check.Result, check.FaultIndex = Mismatch, &blame.Index
-	case m.Check.Seeded && len(check.NotChecked) == 0:
+	case isBlamedWithinOwnLog(m):
+		check.Result, check.FaultIndex = Mismatch, prose.Known(m.Blame.Entry.Index)
+	case m.Own.HasKnownStart() && len(check.NotChecked) == 0:
 		check.Result = Match
 	default:
 		check.Result = Partial
@@ -153,7 +157,12 @@ func (b *Builder) walCheck(m *member.Member) WALCheck {
 	return check
 }
 
-func coverageOf(m *member.Member, result *logcheck.Result) Coverage {
+// isBlamedWithinOwnLog reports whether peers have shown that m mishandled an entry that its own log holds.
+func isBlamedWithinOwnLog(m *incident.Member) bool {
+	return m.Blame != nil && !m.Blame.InBase && m.Log.Find(cmp.Or(m.Blame.Entry.Index, m.Blame.Among.First)) != nil
+}
+
+func coverageOf(m *incident.Member, result *logcheck.Result) Coverage {
 	c := Coverage{ReleaseBehaviours: []string{}, NotChecked: []string{}}
 	switch {
 	case result == nil && !m.HasKeys():
@@ -161,48 +170,52 @@ func coverageOf(m *member.Member, result *logcheck.Result) Coverage {
 	case result == nil:
 		c.NotChecked = []string{"all of it, as there is no usable log"}
 	}
-	if result == nil || result.Unrelated {
+	if result == nil || result.Pairing != member.Paired {
 		return c
 	}
 	c.AssumedOutcomes, c.CompactedKeysChecked = result.Assumed, result.KeysChecked
-	c.NotChecked = append(c.NotChecked, result.Limits...)
-	for _, doubt := range result.Variants.Each() {
-		c.ReleaseBehaviours = append(c.ReleaseBehaviours, doubt.String())
+	for _, gap := range result.Gaps {
+		c.NotChecked = append(c.NotChecked, diagnose.GapText(gap))
+	}
+	for _, variant := range result.Variants.Each() {
+		c.ReleaseBehaviours = append(c.ReleaseBehaviours, variant.String())
 	}
 	if fault := result.First(); fault != nil {
-		c.FaultIndex = prose.Known(fault.Index)
+		c.FaultIndex = prose.Known(fault.Entry.Index)
 	}
 	if keys := m.DB.History; len(keys.Lost) > 0 {
 		c.NotChecked = append(c.NotChecked, diagnose.LostRevisions(keys)+", which cannot be read")
 	}
-	timeline := &result.Alignment
-	if timeline.IsEmpty() {
+	a := &result.Alignment
+	if a.IsEmpty() {
 		return c
 	}
-	first, last := timeline.Revisions[0], timeline.Revision(timeline.End())
-	if timeline.End() > timeline.Start {
-		c.FirstIndex, c.LastIndex = new(timeline.Start+1), new(timeline.End())
+	first, last := a.FirstRevision(), a.Revision(a.End())
+	if a.End() > a.Start() {
+		c.FirstIndex, c.LastIndex = new(a.Start()+1), new(a.End())
 	}
 	if last > first {
 		c.FirstRevision, c.LastRevision = new(first+1), &last
 	}
-	if !result.Seeded && first > 1 {
+	if !result.HasKnownStart() && first > 1 {
 		c.NotChecked = append(c.NotChecked, fmt.Sprintf("revisions up to %d (%s)", first, whyNoStart(m, first)))
 	}
-	if timeline.End() < m.Applied() && len(result.Limits) == 0 {
-		c.NotChecked = append(c.NotChecked, prose.Span("entry", timeline.End()+1, m.Applied())+", which the log lacks or which follow a gap")
+	if a.End() < m.Applied() && len(result.Gaps) == 0 {
+		c.NotChecked = append(c.NotChecked, prose.Span("entry", a.End()+1, m.Applied())+", which the log lacks or which follow a gap")
 	}
 	c.NotChecked = slices.Compact(c.NotChecked)
 	return c
 }
 
-func whyNoStart(m *member.Member, first int64) string {
+func whyNoStart(m *incident.Member, first int64) string {
 	switch {
-	case m.Log != nil && m.Log.RestoredAt != 0:
+	case m.RestoredAt() != 0:
 		return "restored from a backup"
+	case first == m.DB.History.Compacted && m.Log != nil && m.Log.First() == 1:
+		return "compacted, and a replay of the log does not arrive at what is left of them"
 	case first == m.DB.History.Compacted:
 		return "compacted, and the log does not reach back to its start"
-	case m.Log != nil && len(m.Log.Snapshots) > 0 && slices.ContainsFunc(m.Log.Snapshots, isReceived):
+	case m.Log != nil && slices.ContainsFunc(m.Log.Snapshots, func(s wal.Snapshot) bool { return s.Received }):
 		return "received in a snapshot"
 	}
 	return "written before the log starts"

@@ -1,20 +1,15 @@
-// Package report builds the documents that commands print. Their JSON form is a promise: fields are
-// added, never renamed or removed.
-//
-// Redaction happens here and nowhere later. Every string of the evidence enters a document through
-// the redact.Policy, and values enter only through Builder.value.
 package report
 
 import (
-	"context"
 	"encoding/base64"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
@@ -23,22 +18,27 @@ import (
 // SchemaVersion is the schema_version of every document.
 const SchemaVersion = 1
 
-// Builder makes documents from a case.
-type Builder struct {
-	*crosscheck.Case
+// Options say how much a document shows.
+type Options struct {
 	Policy *redact.Policy
 	// Limit is the most rows in any list; 0 means all.
 	Limit int
-	Ctx   context.Context
 }
 
-// Filter narrows a listing. Its zero value passes everything.
-type Filter struct {
-	Keys  *request.Span
-	Lease int64
+// view is an incident as it may be shown.
+type view struct {
+	*incident.Incident
+	policy *redact.Policy
+	limit  int
+	cursor raftlog.Cursor
 }
 
-func (f Filter) wantsKey(key []byte) bool { return f.Keys == nil || f.Keys.Contains(key) }
+func newView(in *incident.Incident, options Options) *view {
+	return &view{Incident: in, policy: options.Policy, limit: options.Limit}
+}
+
+// isOverLimit reports whether the row of a number, counted from 1, is left out.
+func (v *view) isOverLimit(number int) bool { return v.limit > 0 && number > v.limit }
 
 func limited[T any](rows []T, limit int) []T {
 	if limit > 0 && len(rows) > limit {
@@ -61,8 +61,8 @@ func (k Key) Text() string {
 	return redact.Printable(k.Key)
 }
 
-func (b *Builder) key(raw []byte) Key {
-	if raw = b.Policy.Key(raw); !utf8.Valid(raw) {
+func (v *view) key(raw []byte) Key {
+	if raw = v.policy.Key(raw); !utf8.Valid(raw) {
 		return Key{Key: redact.Printable(string(raw)), KeyBase64: base64.StdEncoding.EncodeToString(raw)}
 	}
 	return Key{Key: string(raw)}
@@ -79,21 +79,21 @@ type Value struct {
 }
 
 // value returns nil unless values are shown. decode turns Kubernetes objects into trees.
-func (b *Builder) value(key, raw []byte, decode bool) *Value {
-	if !b.Policy.ShowValues {
+func (v *view) value(key, raw []byte, decode bool) *Value {
+	if !v.policy.ShowValues {
 		return nil
 	}
-	view := kube.Show(key, raw, b.Policy.Secrets())
-	object := view.Object
+	shown := kube.Show(key, raw, v.policy.Secrets())
+	object := shown.Object
 	switch {
 	case decode && object != nil && object.Encoding == kube.Encrypted:
 		return &Value{Encoding: object.Encoding, Hidden: "encrypted at rest with " + object.Provider}
 	case decode && object != nil:
 		return &Value{Encoding: object.Encoding, Object: object.Tree}
-	case view.Secret && object == nil:
-		return &Value{Hidden: b.Policy.WithSecretsHint("a damaged Secret, or a value that is stored like one")}
-	case view.Secret:
-		return &Value{Hidden: b.Policy.WithSecretsHint("a Secret")}
+	case shown.Secret && object == nil:
+		return &Value{Hidden: v.policy.WithSecretsHint("a damaged Secret, or a value that is stored like one")}
+	case shown.Secret:
+		return &Value{Hidden: v.policy.WithSecretsHint("a Secret")}
 	case utf8.Valid(raw):
 		return &Value{Text: new(string(raw))}
 	}
@@ -101,45 +101,15 @@ func (b *Builder) value(key, raw []byte, decode bool) *Value {
 }
 
 // storedValue is value for a record. A value that cannot be read is hidden, with the reason.
-func (b *Builder) storedValue(record *keyspace.Record, decode bool) *Value {
-	if !b.Policy.ShowValues || record.Tombstone {
+func (v *view) storedValue(record *keyspace.Record, decode bool) *Value {
+	if !v.policy.ShowValues || record.Tombstone {
 		return nil
 	}
-	raw, err := b.Table.Value(record)
+	raw, err := v.Table.Value(record)
 	if err != nil {
 		return &Value{Hidden: err.Error()}
 	}
-	return b.value(b.Table.Key(record.Key), raw, decode)
-}
-
-// object decodes a record as a Kubernetes object, or returns nil.
-func (b *Builder) object(record *keyspace.Record) *kube.Object {
-	if record == nil || record.Tombstone {
-		return nil
-	}
-	raw, err := b.Table.Value(record)
-	if err != nil {
-		return nil
-	}
-	return kube.Decode(b.Table.Key(record.Key), raw)
-}
-
-// describeObject returns "Deployment shop/web".
-func (b *Builder) describeObject(o *kube.Object) string {
-	if o == nil {
-		return ""
-	}
-	if o.Encoding == kube.Encrypted {
-		return "encrypted at rest with " + o.Provider
-	}
-	kind, name := o.Kind, o.Name
-	if b.Policy.Anonymize && !kube.IsBuiltIn(kind) {
-		kind = b.Policy.Name(redact.Field, kind)
-	}
-	if o.Namespace != "" {
-		name = o.Namespace + "/" + name
-	}
-	return prose.Sentences(kind, b.Policy.KeyText([]byte(name)))
+	return v.value(v.Table.Key(record.Key), raw, decode)
 }
 
 func leaseID(id int64) *string {
@@ -151,14 +121,14 @@ func leaseID(id int64) *string {
 
 // nameOf returns what to call a member ID: the name that it was given here, else its name in
 // etcd unless that could be mistaken for one of those, else the ID.
-func (b *Builder) nameOf(id uint64) string {
-	if m := b.WithID(id); m != nil {
+func (v *view) nameOf(id uint64) string {
+	if m := v.WithID(id); m != nil {
 		return m.Name
 	}
-	for _, m := range b.Members {
+	for _, m := range v.Members {
 		peer, _ := m.Peer(id)
-		name := b.Policy.Name(redact.Peer, peer.Name)
-		if name != "" && !slices.Contains(crosscheck.Names(b.Members), name) {
+		name := v.policy.Name(redact.Peer, peer.Name)
+		if name != "" && !slices.Contains(crosscheck.Names(v.Members), name) {
 			return name
 		}
 	}
@@ -166,18 +136,19 @@ func (b *Builder) nameOf(id uint64) string {
 }
 
 // receiver names the member that proposed a request, if the 16 bits in its ID fit only one.
-func (b *Builder) receiver(m *member.Member, r *request.Request) *string {
+func (v *view) receiver(m *incident.Member, r *request.Request) *string {
 	found := uint64(0)
 	for _, id := range append(m.KnownIDs(), m.ID()) {
-		if r.ID != 0 && id != 0 && uint16(id) == r.Proposer() {
-			if found != 0 && found != id {
-				return nil
-			}
-			found = id
+		if r.ID == 0 || id == 0 || uint16(id) != r.Proposer() {
+			continue
 		}
+		if found != 0 && found != id {
+			return nil
+		}
+		found = id
 	}
 	if found == 0 {
 		return nil
 	}
-	return new(b.nameOf(found))
+	return new(v.nameOf(found))
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
@@ -34,20 +34,26 @@ func shellWord(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-func (b *Builder) steps(plan *recovery.Plan, r *Recovery) []Step {
+// etcdctl is how a line's etcdctl is called for the v3 API.
+func etcdctl(line release.Line) string {
+	if line.Has(release.EtcdctlDefaultsToV2) {
+		return "ETCDCTL_API=3 etcdctl"
+	}
+	return "etcdctl"
+}
+
+func (v *view) steps(plan *recovery.Plan, r *Recovery) []Step {
 	replace := r.Quorum != nil && r.Quorum.Holds && r.Snapshot == nil
 	if replace && len(plan.Bad) == 0 {
 		return []Step{}
 	}
-	etcdctl, line := "etcdctl", plan.Base.Release()
-	if line.Has(release.EtcdctlDefaultsToV2) {
-		etcdctl = "ETCDCTL_API=3 etcdctl"
-	}
+	line := plan.Base.Release()
+	etcdctl := etcdctl(line)
 	steps := []Step{step("Keep these copies, and leave every original data dir on its disk until the cluster is verified.")}
 	if replace {
-		steps = append(steps, b.replaceSteps(plan, etcdctl)...)
+		steps = append(steps, v.replaceSteps(plan, etcdctl)...)
 	} else {
-		steps = append(steps, b.restoreSteps(plan, r, etcdctl)...)
+		steps = append(steps, v.restoreSteps(plan, r, etcdctl)...)
 	}
 	check := etcdctl + " endpoint hashkv --cluster"
 	if line.Has(release.NoHashKV) {
@@ -58,17 +64,17 @@ func (b *Builder) steps(plan *recovery.Plan, r *Recovery) []Step {
 		step("With writes paused, check that all members report the same.", check))
 }
 
-func (b *Builder) peerWords(peer bolt.Member) (name, urls string) {
-	return cmp.Or(b.Policy.Name(redact.Peer, peer.Name), "NAME"), cmp.Or(strings.Join(b.Policy.Names(redact.URL, peer.PeerURLs), ","), "PEER_URL")
+func (v *view) peerWords(peer bolt.Member) (name, urls string) {
+	return cmp.Or(v.policy.Name(redact.Peer, peer.Name), "NAME"), cmp.Or(strings.Join(v.policy.Names(redact.URL, peer.PeerURLs), ","), "PEER_URL")
 }
 
-func (b *Builder) replaceSteps(plan *recovery.Plan, etcdctl string) []Step {
+func (v *view) replaceSteps(plan *recovery.Plan, etcdctl string) []Step {
 	steps := []Step{step(fmt.Sprintf("Stop %s first, so that nothing reads or copies the bad data. Have %s running.",
 		prose.And(crosscheck.Names(plan.Bad)), prose.And(crosscheck.Names(plan.Good))))}
 	var done []uint64
 	for _, m := range plan.Bad {
-		peer, listed := b.peerOf(plan, m)
-		if peer.ID != 0 && (slices.Contains(done, peer.ID) || slices.ContainsFunc(plan.Good, func(good *member.Member) bool { return good.ID() == peer.ID })) {
+		peer, listed := v.peerOf(plan, m)
+		if peer.ID != 0 && (slices.Contains(done, peer.ID) || slices.ContainsFunc(plan.Good, func(good *incident.Member) bool { return good.ID() == peer.ID })) {
 			continue
 		}
 		done = append(done, peer.ID)
@@ -78,7 +84,7 @@ func (b *Builder) replaceSteps(plan *recovery.Plan, etcdctl string) []Step {
 		} else if peer.ID == 0 {
 			commands = append(commands, etcdctl+" member remove ID")
 		}
-		name, urls := b.peerWords(peer)
+		name, urls := v.peerWords(peer)
 		add := fmt.Sprintf("%s member add %s --peer-urls=%s", etcdctl, shellWord(name), shellWord(urls))
 		if peer.IsLearner {
 			add += " --learner"
@@ -90,7 +96,7 @@ func (b *Builder) replaceSteps(plan *recovery.Plan, etcdctl string) []Step {
 }
 
 // peerOf finds a member in the kept side's roster. One that lost its WAL is the only peer left over.
-func (b *Builder) peerOf(plan *recovery.Plan, m *member.Member) (peer bolt.Member, listed bool) {
+func (v *view) peerOf(plan *recovery.Plan, m *incident.Member) (peer bolt.Member, listed bool) {
 	if peer, listed = plan.Base.Peer(m.ID()); listed {
 		return peer, true
 	}
@@ -99,14 +105,14 @@ func (b *Builder) peerOf(plan *recovery.Plan, m *member.Member) (peer bolt.Membe
 		peer.ID = m.ID()
 		return peer, false
 	}
-	unclaimed := slices.DeleteFunc(slices.Clone(plan.Base.Roster), func(peer bolt.Member) bool { return b.WithID(peer.ID) != nil })
+	unclaimed := slices.DeleteFunc(slices.Clone(plan.Base.Roster), func(peer bolt.Member) bool { return v.WithID(peer.ID) != nil })
 	if len(unclaimed) == 1 && len(plan.Good)+len(plan.Bad) == len(plan.Base.Roster) {
 		return unclaimed[0], true
 	}
 	return bolt.Member{}, false
 }
 
-func (b *Builder) restoreSteps(plan *recovery.Plan, r *Recovery, etcdctl string) []Step {
+func (v *view) restoreSteps(plan *recovery.Plan, r *Recovery, etcdctl string) []Step {
 	// etcd's own advice for Kubernetes; it exceeds any revision that a client can have seen.
 	const bump = 1_000_000_000
 	var steps []Step
@@ -136,15 +142,15 @@ func (b *Builder) restoreSteps(plan *recovery.Plan, r *Recovery, etcdctl string)
 	}
 	var cluster, commands []string
 	for _, voter := range voters {
-		name, urls := b.peerWords(voter)
+		name, urls := v.peerWords(voter)
 		for url := range strings.SplitSeq(urls, ",") {
 			cluster = append(cluster, name+"="+url)
 		}
 	}
 	for _, voter := range voters {
-		name, urls := b.peerWords(voter)
+		name, urls := v.peerWords(voter)
 		commands = append(commands, fmt.Sprintf("%s snapshot restore %s --name %s --data-dir %s --initial-advertise-peer-urls %s --initial-cluster %s --initial-cluster-token recovered-%d%s",
-			tool, shellWord(file), shellWord(name), shellWord(name+".restored"), shellWord(urls), shellWord(strings.Join(cluster, ",")), b.highestRevision(), bumpFlags))
+			tool, shellWord(file), shellWord(name), shellWord(name+".restored"), shellWord(urls), shellWord(strings.Join(cluster, ",")), v.highestRevision(), bumpFlags))
 	}
 	return append(steps, step(text, commands...))
 }

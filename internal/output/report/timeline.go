@@ -1,15 +1,14 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
+	"iter"
 	"math"
-	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
-	"github.com/etcd-forensics/etcd-forensics/wal"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 )
 
 // TimelineRow is what some members did at one point: a revision, an event, or a logged request
@@ -48,116 +47,75 @@ type TimelineSummary struct {
 	Notes           []string    `json:"notes"`
 }
 
-// TimelineFilter selects rows.
-type TimelineFilter struct {
-	Filter
-	FromRevision, ToRevision int64 // 0 for no bound
-	EventsOnly               bool
+// Timeline is the answers of the queries that a timeline shows.
+type Timeline struct {
+	Histories []*query.History
+	Revisions iter.Seq2[*query.Revision, error]
+	Requests  []query.LoggedRequest
+	// WithEvents adds what happened to the cluster.
+	WithEvents bool
+	// From and To are the revisions that were asked for; 0 for no bound.
+	From, To int64
 }
 
-// lane is one member's history, with the compacted part restored from the log where possible.
-type lane struct {
-	*member.Member
-	replayed   *keyspace.History // nil if there is none
-	replayedTo int64
-	describer  entryDescriber
-}
-
-func (l *lane) historyAt(revision int64) *keyspace.History {
-	if l.replayed != nil && revision <= l.replayedTo {
-		return l.replayed
-	}
-	return l.DB.History
-}
-
-// nextRevision returns the first revision from the given one on that has records, or the largest there is.
-func (l *lane) nextRevision(from int64) int64 {
-	if h := l.historyAt(from); h.Search(from) < h.Len() {
-		if next := h.At(h.Search(from)).Revision; l.historyAt(next) == h {
-			return next
-		}
-	}
-	if from <= l.replayedTo {
-		return l.nextRevision(l.replayedTo + 1)
-	}
-	return math.MaxInt64
-}
-
-func (b *Builder) lanes(from int64) ([]*lane, error) {
-	var lanes []*lane
-	for _, m := range b.Where((*member.Member).HasKeys) {
-		l := &lane{Member: m}
-		if from <= m.DB.History.Compacted {
-			var err error
-			if l.replayed, l.replayedTo, err = b.CompactedHistory(b.Ctx, m); err != nil {
-				return nil, err
-			}
-		}
-		lanes = append(lanes, l)
-	}
-	return lanes, nil
-}
-
+// timeline merges revisions with the rows that have only an index.
 type timeline struct {
-	*Builder
-	filter  TimelineFilter
-	lanes   []*lane
+	*view
 	pending []*TimelineRow // events and requests, in index order
-	summary *TimelineSummary
+	total   int
 	emit    func(*TimelineRow) error
 }
 
-// Timeline streams the members' revisions side by side.
-func (b *Builder) Timeline(filter TimelineFilter, emit func(*TimelineRow) error) (*TimelineSummary, error) {
-	t := &timeline{Builder: b, filter: filter, emit: emit, summary: &TimelineSummary{Notes: []string{}}}
-	if b.First != nil {
-		t.summary.FirstDivergence = b.divergence()
+// StreamTimeline emits the members' revisions side by side.
+func StreamTimeline(in *incident.Incident, answers Timeline, options Options, emit func(*TimelineRow) error) (*TimelineSummary, error) {
+	t := &timeline{view: newView(in, options), emit: emit}
+	summary := &TimelineSummary{Notes: t.gaps(answers)}
+	if in.First != nil {
+		summary.FirstDivergence = t.divergence()
 	}
-	var err error
-	if !filter.EventsOnly {
-		if t.lanes, err = b.lanes(filter.FromRevision); err != nil {
+	t.pending = t.requests(answers.Requests)
+	if answers.WithEvents {
+		t.pending = t.events(answers.From, answers.To)
+	}
+	for revision, err := range answers.Revisions {
+		if err != nil {
+			return nil, err
+		}
+		row := t.row(revision)
+		if row.RaftIndex != nil {
+			err = t.flush(*row.RaftIndex)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := t.send(row); err != nil {
 			return nil, err
 		}
 	}
-	if filter.Filter == (Filter{}) {
-		t.pending = b.events(filter)
-	} else if filter.FromRevision == 0 {
-		t.pending = t.earlierRequests()
-	}
-	t.noteGaps()
-	for revision := filter.FromRevision; b.Ctx.Err() == nil; revision++ {
-		next := int64(math.MaxInt64)
-		for _, l := range t.lanes {
-			next = min(next, l.nextRevision(revision))
-		}
-		if revision = next; revision >= cmp.Or(filter.ToRevision, math.MaxInt64-1)+1 {
-			break
-		}
-		if err := t.revision(revision); err != nil {
-			return nil, err
-		}
-	}
-	return t.summary, cmp.Or(t.flush(math.MaxUint64), b.Ctx.Err())
+	err := t.flush(math.MaxUint64)
+	summary.Total = t.total
+	return summary, err
 }
 
-func (t *timeline) noteGaps() {
+func (t *timeline) gaps(answers Timeline) []string {
 	var notes statements
-	for _, l := range t.lanes {
-		if keys := l.DB.History; keys.Compacted > max(l.replayedTo, t.filter.FromRevision, 1) {
-			notes.add(fmt.Sprintf("On %s, revisions up to %d are compacted: only each key's last value is left.", whoPlaceholder, keys.Compacted), l.Name)
+	for _, h := range answers.Histories {
+		if from := h.WholeFrom(); from > max(answers.From, 1) {
+			notes.add(fmt.Sprintf("On %s, revisions up to %d are compacted: only each key's last value is left.", whoPlaceholder, from), h.Name)
 		}
-		if len(l.DB.History.Lost) > 0 {
-			notes.add("Some revisions of "+whoPlaceholder+" cannot be read.", l.Name)
+		if len(h.DB.History.Lost) > 0 {
+			notes.add("Some revisions of "+whoPlaceholder+" cannot be read.", h.Name)
 		}
 	}
-	for _, m := range t.Where(func(m *member.Member) bool { return !m.HasKeys() }) {
+	for _, m := range t.Where(func(m *incident.Member) bool { return !m.HasKeys() }) {
 		notes.add("There is no readable db for "+whoPlaceholder+".", m.Name)
 	}
-	t.summary.Notes = notes.sentences()
+	return notes.sentences()
 }
 
 func (t *timeline) send(row *TimelineRow) error {
-	if t.summary.Total++; t.Limit > 0 && t.summary.Total > t.Limit {
+	t.total++
+	if t.isOverLimit(t.total) {
 		return nil
 	}
 	return t.emit(row)
@@ -173,75 +131,30 @@ func (t *timeline) flush(before uint64) error {
 	return nil
 }
 
-func (t *timeline) revision(revision int64) error {
-	type variant struct {
-		lanes   []*lane
-		records []*keyspace.Record
-	}
-	var variants []*variant
-	differs := false
-	for _, l := range t.lanes {
-		records := l.historyAt(revision).Revision(revision)
-		if len(records) == 0 {
-			continue
-		}
-		whole := revision <= l.replayedTo || revision > l.DB.History.Compacted
-		if at := slices.IndexFunc(variants, func(v *variant) bool { return slices.EqualFunc(v.records, records, (*keyspace.Record).Same) }); at >= 0 {
-			variants[at].lanes = append(variants[at].lanes, l)
-		} else {
-			differs = differs || len(variants) > 0 && t.First != nil && revision >= t.First.Revision || len(variants) > 0 && whole && t.First != nil && !t.First.Exact
-			variants = append(variants, &variant{[]*lane{l}, records})
-		}
-	}
-	for _, v := range variants {
-		l := v.lanes[0]
-		wanted := slices.DeleteFunc(v.records, func(record *keyspace.Record) bool { return !t.wants(l.historyAt(revision), record) })
-		if len(wanted) == 0 {
-			continue
-		}
-		row := t.row(v.lanes, revision, wanted)
-		row.Differs, row.IsFirstDivergence = differs, t.First != nil && t.First.Exact && t.First.Revision == revision
-		if row.RaftIndex != nil {
-			if err := t.flush(*row.RaftIndex); err != nil {
-				return err
-			}
-		}
-		if err := t.send(row); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *timeline) wants(h *keyspace.History, record *keyspace.Record) bool {
-	if !t.filter.wantsKey(t.Table.Key(record.Key)) {
-		return false
-	}
-	if t.filter.Lease == 0 || record.Lease == t.filter.Lease {
-		return true
-	}
-	before := h.Get(record.Key, record.Revision-1)
-	return before != nil && before.Lease == t.filter.Lease
-}
-
-func (t *timeline) row(lanes []*lane, revision int64, records []*keyspace.Record) *TimelineRow {
-	row := &TimelineRow{Kind: "revision", Revision: &revision, FromLog: true}
-	for _, l := range lanes {
-		row.Members, row.FromLog = append(row.Members, l.Name), row.FromLog && revision <= l.replayedTo
+func (t *timeline) row(revision *query.Revision) *TimelineRow {
+	row := &TimelineRow{Kind: "revision", Revision: &revision.Number, Differs: revision.Differs, FromLog: true}
+	row.IsFirstDivergence = t.First != nil && t.First.IsExact() && t.First.Revision == revision.Number
+	for _, h := range revision.Holders {
+		row.Members, row.FromLog = append(row.Members, h.Name), row.FromLog && h.IsReplayed(revision.Number)
 		if row.RaftIndex == nil {
-			row.RaftIndex = prose.Known(l.Best().Alignment.Index(revision))
+			row.RaftIndex = prose.Known(h.Alignment().Index(revision.Number))
 		}
-		if row.Term != nil || row.RaftIndex == nil || l.OwnLog() == nil {
+		if row.Term != nil || row.RaftIndex == nil || h.OwnLog() == nil {
 			continue
 		}
-		if entry := l.Log.Find(*row.RaftIndex); entry != nil {
-			if row.Term = &entry.Term; !l.FromDigest {
-				row.ReceivedBy = t.receiver(l.Member, &l.describer.cursor.Step(entry, l.Log).Request)
-			}
+		entry := h.Log.Find(*row.RaftIndex)
+		if entry != nil {
+			row.Term = &entry.Term
+		}
+		if entry != nil && h.HasPayloads() {
+			row.ReceivedBy = t.receiver(h.Member, t.decode(h.Member, entry))
 		}
 	}
-	for _, record := range records {
-		change := Change{Op: "put", Key: t.key(t.Table.Key(record.Key)), Version: record.Version, Lease: leaseID(record.Lease), Value: t.storedValue(record, true)}
+	for _, record := range revision.Records {
+		change := Change{
+			Op: "put", Key: t.key(t.Table.Key(record.Key)), Version: record.Version,
+			Lease: leaseID(record.Lease), Value: t.storedValue(record, true),
+		}
 		if record.Tombstone {
 			change.Op = "delete"
 		}
@@ -250,26 +163,15 @@ func (t *timeline) row(lanes []*lane, revision int64, records []*keyspace.Record
 	return row
 }
 
-// earlierRequests tells a key's story from the log, where neither db nor replay shows its revisions.
-func (t *timeline) earlierRequests() []*TimelineRow {
+func (t *timeline) requests(logged []query.LoggedRequest) []*TimelineRow {
 	var rows indexedRows
-	for _, l := range t.lanes {
-		if l.OwnLog() == nil || l.FromDigest || l.replayedTo > 0 {
-			continue
+	for _, l := range logged {
+		request := t.describe(l.Member, &l.Entry)
+		row := &TimelineRow{Kind: "request", RaftIndex: &l.Entry.Index, Term: &l.Entry.Term, ReceivedBy: request.ReceivedBy, Text: request.Text()}
+		if outcome := l.Member.Alignment().Outcome(l.Entry.Index); outcome == model.Skipped {
+			row.Text += ": " + outcome.String()
 		}
-		last := l.Log.CommittedTo
-		if known := &l.Best().Alignment; !known.IsEmpty() {
-			last = known.Start
-		}
-		for entry := range l.Log.Between(0, last) {
-			if t.Ctx.Err() != nil {
-				return nil
-			}
-			if entry.Kind >= wal.Put && t.touches(l.Member, &entry, t.filter.Filter, &l.describer) {
-				request := l.describer.describe(t.Builder, l.Member, &entry)
-				rows.add(l.Member, &TimelineRow{Kind: "request", RaftIndex: new(entry.Index), Term: new(entry.Term), ReceivedBy: request.ReceivedBy, Text: request.Text()})
-			}
-		}
+		rows.add(l.Member, row)
 	}
 	return rows.sorted()
 }

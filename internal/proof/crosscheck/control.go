@@ -1,103 +1,108 @@
 package crosscheck
 
 import (
+	"math"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-// SideComparison is how two members' leases, auth and alarms relate. Whatever an entry between
-// their two positions touches is left out, so lag is never a difference.
-type SideComparison struct {
+// ControlComparison is how two members' leases, auth and alarms relate. Whatever an entry between
+// their two applied indexes touches is left out, so lag is never a difference.
+type ControlComparison struct {
 	LeasesCompared bool
 	// Lacking lists, for each of the two, the leases that only the other has.
-	Lacking map[*member.Member][]int64
+	Lacking map[*Member][]int64
 
 	AuthCompared, AuthDiffers bool
 	AlarmsDiffer              bool
 }
 
 // LeasesDiffer reports whether either member lacks a lease.
-func (s *SideComparison) LeasesDiffer() bool { return len(s.Lacking) > 0 }
+func (c *ControlComparison) LeasesDiffer() bool { return len(c.Lacking) > 0 }
 
-// Control compares the replicated state beside the keys.
-func (p *Pair) Control() *SideComparison {
-	if p.side == nil {
-		p.side = &SideComparison{Lacking: map[*member.Member][]int64{}}
-		if p.canCompareSide() {
-			p.compareSide()
-		}
-	}
-	return p.side
+// bucketsRunAhead reports whether a db's buckets may show entries beyond its applied index, as far as
+// its own log goes.
+func (p *Pair) bucketsRunAhead() bool {
+	return min(p.A.Release(), p.B.Release()).MayHave(release.IndexTrailsBuckets)
 }
 
-func (p *Pair) byProgress() (behind, ahead *member.Member) {
-	if p.A.Applied() > p.B.Applied() || p.A.Applied() == p.B.Applied() && p.B.OwnLog() == nil {
-		return p.B, p.A
-	}
-	return p.A, p.B
-}
-
-// canCompareSide reports whether every entry that either db's buckets may reflect is in sight.
-func (p *Pair) canCompareSide() bool {
-	if !p.OneLog || !p.A.HasState() || !p.B.HasState() {
+// canCompareControl reports whether every entry that either db's buckets may reflect is in sight.
+func (p *Pair) canCompareControl() bool {
+	if p.Relation != SameLog || !p.A.HasState() || !p.B.HasState() {
 		return false
 	}
 	behind, ahead := p.byProgress()
-	covers := func(m *member.Member) bool {
+	covers := func(m *Member) bool {
 		log := m.OwnLog()
 		return log != nil && log.Last() >= ahead.Applied() && log.Covers(behind.Applied(), ahead.Applied())
 	}
-	// Up to 3.4 the buckets run ahead of the consistent index, as far as the member's own log.
-	if min(behind.Release(), ahead.Release()).MayHave(release.IndexTrailsBuckets) {
+	if p.bucketsRunAhead() {
 		return covers(ahead) && !ahead.HasLogDamage()
 	}
 	return behind.Applied() == ahead.Applied() || covers(ahead) || covers(behind)
 }
 
-func (p *Pair) compareSide() {
+func (p *Pair) compareControl() ControlComparison {
+	if !p.canCompareControl() {
+		return ControlComparison{}
+	}
+	a, b := p.A.DB, p.B.DB
+	leases, kinds := p.touchedBetween()
+	c := ControlComparison{
+		LeasesCompared: a.CanRead("lease") && b.CanRead("lease"), Lacking: map[*Member][]int64{},
+		AuthCompared: !kinds[wal.AuthChange] && a.CanReadAuth() && b.CanReadAuth(),
+	}
+	for _, m := range []*Member{p.A, p.B} {
+		if lacking := lackedLeases(m, p.Other(m), leases); c.LeasesCompared && len(lacking) > 0 {
+			c.Lacking[m] = lacking
+		}
+	}
+	// A db that never had an auth change stores 0 or 1, by release.
+	isSameRevision := max(a.State.Auth.Revision, 1) == max(b.State.Auth.Revision, 1)
+	isSameAuth := a.State.Auth.Enabled == b.State.Auth.Enabled && a.AuthRules == b.AuthRules && isSameRevision
+	c.AuthDiffers = c.AuthCompared && !isSameAuth
+	alarmsCompared := !kinds[wal.Alarm] && a.CanRead("alarm") && b.CanRead("alarm")
+	c.AlarmsDiffer = alarmsCompared && !slices.Equal(a.State.Alarms, b.State.Alarms)
+	return c
+}
+
+// touchedBetween returns the leases and the kinds of entry that one db may show and the other not yet.
+func (p *Pair) touchedBetween() (leases map[int64]bool, kinds map[wal.Kind]bool) {
 	behind, ahead := p.byProgress()
 	until := ahead.Applied()
-	if min(behind.Release(), ahead.Release()).MayHave(release.IndexTrailsBuckets) {
-		until = ^uint64(0) >> 1
+	if p.bucketsRunAhead() {
+		until = math.MaxInt64
 	}
-	touched, kinds := map[int64]bool{}, map[wal.Kind]bool{}
-	for _, m := range []*member.Member{behind, ahead} {
+	leases, kinds = map[int64]bool{}, map[wal.Kind]bool{}
+	for _, m := range []*Member{behind, ahead} {
 		if m.OwnLog() == nil {
 			continue
 		}
 		for _, event := range m.LeaseEvents {
 			if event.Index > behind.Applied() && event.Index <= until {
-				touched[event.Lease] = true
+				leases[event.Lease] = true
 			}
 		}
 		for entry := range m.Log.Between(behind.Applied()+1, until, wal.AuthChange, wal.Alarm) {
 			kinds[entry.Kind] = true
 		}
 	}
-	readable := func(buckets ...string) bool { return p.A.DB.CanRead(buckets...) && p.B.DB.CanRead(buckets...) }
-	a, b := p.A.DB, p.B.DB
-	if p.side.LeasesCompared = readable("lease"); p.side.LeasesCompared {
-		p.findLacking(p.A, touched)
-		p.findLacking(p.B, touched)
-	}
-	if p.side.AuthCompared = !kinds[wal.AuthChange] && readable("auth", "authUsers", "authRoles"); p.side.AuthCompared {
-		p.side.AuthDiffers = a.State.Auth.Enabled != b.State.Auth.Enabled || a.AuthRules != b.AuthRules ||
-			max(a.State.Auth.Revision, 1) != max(b.State.Auth.Revision, 1)
-	}
-	p.side.AlarmsDiffer = !kinds[wal.Alarm] && readable("alarm") && !slices.Equal(a.State.Alarms, b.State.Alarms)
+	return leases, kinds
 }
 
-func (p *Pair) findLacking(m *member.Member, touched map[int64]bool) {
+// lackedLeases returns the leases that peer has and m lacks, but for those in except.
+func lackedLeases(m, peer *Member, except map[int64]bool) []int64 {
 	held := map[int64]bool{}
 	for _, lease := range m.DB.State.Leases {
 		held[lease.ID] = true
 	}
-	others := slices.DeleteFunc(slices.Clone(p.Other(m).DB.State.Leases), func(l bolt.Lease) bool { return held[l.ID] || touched[l.ID] })
-	for _, lease := range others {
-		p.side.Lacking[m] = append(p.side.Lacking[m], lease.ID)
+	var lacked []int64
+	for _, lease := range peer.DB.State.Leases {
+		if !held[lease.ID] && !except[lease.ID] {
+			lacked = append(lacked, lease.ID)
+		}
 	}
+	return lacked
 }

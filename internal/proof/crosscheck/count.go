@@ -4,80 +4,117 @@ import (
 	"context"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
-// RevisionCountMismatch is two members whose records all agree, but whose heads do not fit the entries between
-// their positions.
+// RevisionCountMismatch is two members whose records all agree, but whose heads do not fit the entries
+// between their applied indexes.
 type RevisionCountMismatch struct {
-	Split
-	// Unplaced is set if each db fits the log on its own: one of them lost or repeated one of many
-	// identical writes.
-	Unplaced bool
+	At proof.Location
+	// AmongIdentical is set if each db fits the log on its own: one of them lost or repeated one of
+	// many identical writes.
+	AmongIdentical bool
 }
 
 // countRevisions tells lag from a member that is short of revisions for the entries that it has applied.
-func (c *Case) countRevisions(ctx context.Context) error {
+func (c *Comparison) countRevisions(ctx context.Context) error {
 	for _, pair := range c.Pairs {
-		if pair.Keys == nil || pair.Keys.Differs != 0 || !pair.OneLog || !pair.A.HasHead() || !pair.B.HasHead() {
+		if pair.Keys == nil || pair.Keys.Differs != 0 || !pair.A.HasHead() || !pair.B.HasHead() {
 			continue
 		}
-		if pair.Miscount = pair.lowerIsShort(); pair.Miscount == nil {
+		switch pair.Relation {
+		case SameLog:
+			if pair.CountMismatch = pair.lowerIsShort(); pair.CountMismatch != nil {
+				continue
+			}
 			if err := c.countFromBehind(ctx, pair); err != nil {
 				return err
 			}
+		case Unknown:
+			pair.countWithoutLog()
+		default:
 		}
 	}
 	return nil
 }
 
-// lowerIsShort checks the member with the lower head.
-func (p *Pair) lowerIsShort() *RevisionCountMismatch {
-	lower, higher := p.A, p.B
-	if lower.DB.History.Head > higher.DB.History.Head {
-		lower, higher = higher, lower
+// byHead orders the two by their newest revision.
+func (p *Pair) byHead() (lower, higher *Member) {
+	if p.A.DB.History.Head > p.B.DB.History.Head {
+		return p.B, p.A
 	}
+	return p.A, p.B
+}
+
+// lowerIsShort checks whether the member with the lower head has applied the entry that made the
+// other's next revision.
+func (p *Pair) lowerIsShort() *RevisionCountMismatch {
+	lower, higher := p.byHead()
 	head := lower.DB.History.Head
-	if head == higher.DB.History.Head ||
-		lower.Applied() < higher.Applied() && (higher.RevisionAt(lower.Applied()) <= head || higher.Best().Assumed > 0) {
+	// If the higher one's alignment assumes refusals, it may credit that revision to too early an entry.
+	mayLag := lower.Applied() < higher.Applied() && (higher.RevisionAt(lower.Applied()) <= head || higher.Best().Assumed > 0)
+	if head == higher.DB.History.Head || mayLag {
 		return nil
 	}
-	unplaced := false
-	if next := higher.Best().Alignment.Index(head + 1); next != 0 && lower.Best().IsClean() {
-		before := lower.Best().Alignment.Revision(next - 1)
-		unplaced = before != 0 && before < head
+	mismatch := &RevisionCountMismatch{At: proof.AtOrBefore(head + 1)}
+	if next := higher.Alignment().Index(head + 1); next != 0 && lower.Best().IsClean() {
+		before := lower.Alignment().Revision(next - 1)
+		mismatch.AmongIdentical = before != 0 && before < head
 	}
-	return &RevisionCountMismatch{Split{Revision: head + 1, Exact: p.Keys.HasWindow() && !unplaced}, unplaced}
+	if p.Keys.HasWindow() && !mismatch.AmongIdentical {
+		mismatch.At = proof.At(head+1, 0)
+	}
+	return mismatch
+}
+
+// countWithoutLog handles two dbs of one cluster that no log ties together. Revisions only rise along
+// a log, so the higher index cannot have the lower head, unless a restore began a new log.
+func (p *Pair) countWithoutLog() {
+	lower, higher := p.byHead()
+	head, state := lower.DB.History.Head, higher.DB.State
+	if head == higher.DB.History.Head || lower.Applied() <= higher.Applied() || higher.Applied() == 0 {
+		return
+	}
+	// An entry makes at most one revision, and terms only rise.
+	hasInherited := higher.DB.History.Head > int64(higher.Applied()) || head > int64(lower.Applied())
+	hasTermGoneBack := lower.DB.State.Term != 0 && lower.DB.State.Term < state.Term
+	switch {
+	case p.CountsApart() || higher.RestoredAt() != 0 || hasInherited || hasTermGoneBack:
+	case lower.DB.Saved || p.Keys.Equal == 0:
+		p.isUncounted = true // the other may have been restored from this very file
+	default:
+		p.CountMismatch = &RevisionCountMismatch{At: proof.AtOrBefore(head + 1)}
+	}
 }
 
 // countFromBehind checks the member that has applied more, by walking it from the other's head.
-func (c *Case) countFromBehind(ctx context.Context, pair *Pair) error {
+func (c *Comparison) countFromBehind(ctx context.Context, pair *Pair) error {
 	behind, ahead := pair.byProgress()
 	if !pair.Keys.HasWindow() || !isSound(behind) || !isSound(ahead) || !mayFallShort(ahead, behind) {
 		return nil
 	}
-	if ahead.FromDigest {
-		pair.Uncounted = true
+	if !ahead.HasValues() {
+		pair.isUncounted = true
 		return nil
 	}
-	entries := c.Chain(ahead, ahead.Applied())
+	entries := c.Entries(ahead, ahead.Applied())
 	if !entries.Covers(behind.Applied(), ahead.Applied()) {
 		return nil
 	}
-	result, err := ahead.CheckAgainst(ctx, entries, CheckpointAtHead(behind, entries))
+	result, err := c.checkFrom(ctx, ahead, entries, logcheck.CheckpointAtHead(behind.Member, entries))
 	if err == nil && result.First() != nil {
-		pair.Miscount = &RevisionCountMismatch{Split{Revision: result.First().Revision}, true}
+		pair.CountMismatch = &RevisionCountMismatch{At: proof.AtOrBefore(result.First().At.Revision), AmongIdentical: true}
 	}
 	return err
 }
 
-func isSound(m *member.Member) bool { return m.Best().IsClean() && len(m.DB.History.Lost) == 0 }
+func isSound(m *Member) bool { return m.Best().IsClean() && len(m.DB.History.Lost) == 0 }
 
-// mayFallShort reports whether m's timeline can be below the peer's head at the peer's position.
-func mayFallShort(m, peer *member.Member) bool {
-	timeline := &m.Best().Alignment
-	at := max(peer.Applied(), timeline.Start)
-	revision := timeline.Revision(at)
+// mayFallShort reports whether m's alignment can be below the peer's head at the peer's applied index.
+func mayFallShort(m, peer *Member) bool {
+	at := max(peer.Applied(), m.Alignment().Start())
+	revision := m.Alignment().Revision(at)
 	if revision == 0 || peer.Applied() >= m.Applied() {
 		return false
 	}

@@ -5,41 +5,55 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
-// Split is where histories part.
-type Split struct {
-	Revision int64
-	Exact    bool   // otherwise Revision means "at or before"
-	Index    uint64 // the entry that was first handled differently, or 0
-}
+// Relation is what two members' logs have to do with each other.
+type Relation int
+
+// The relations.
+const (
+	// Unknown means that they seem to be of one cluster, and nothing ties their indexes together.
+	Unknown Relation = iota
+	// SameLog means that both count their indexes along one log.
+	SameLog
+	// Forked means that their logs hold different committed entries at one index.
+	Forked
+	// SharedPast means that they are of different clusters with a common history, as after a restore.
+	SharedPast
+	// Unrelated means that they are of different clusters and share no history.
+	Unrelated
+)
+
+// IsOtherCluster reports whether the two are of different clusters.
+func (r Relation) IsOtherCluster() bool { return r == SharedPast || r == Unrelated }
 
 // Pair is two members held against each other.
 type Pair struct {
-	A, B *member.Member
+	A, B     *Member
+	Relation Relation
 	// Keys is nil unless both dbs are readable.
-	Keys *keyspace.Overlap
-	Logs raftlog.Agreement
-	// OtherCluster is set if the cluster IDs differ, and Unrelated if no history is shared either.
-	OtherCluster, Unrelated bool
-	// OneLog is set if both dbs are known to count their indexes along the same log.
-	OneLog bool
-	// Bridged is set if a replay from the earlier db arrives at the later one.
-	Bridged  bool
-	Miscount *RevisionCountMismatch // nil if there is none
-	// Uncounted is set if there may be a Miscount, which digests cannot settle.
-	Uncounted bool
-	Split     *Split // nil if no revision differs
+	Keys    *keyspace.Overlap
+	Logs    raftlog.Agreement
+	Control ControlComparison
+	// Split is nil if no revision differs.
+	Split *proof.Location
+	// CountMismatch is set if the Split shows only in how many revisions each has.
+	CountMismatch *RevisionCountMismatch
+	Link          Link
 
-	side *SideComparison
+	// gapReplay is the check of the later db from the earlier, if one stops before the other's
+	// compaction point and a log leads from one to the other.
+	gapReplay *logcheck.Result
+	// isUncounted is set if there may be a CountMismatch that the evidence cannot settle.
+	isUncounted bool
 }
 
 // Other returns the member that is not m.
-func (p *Pair) Other(m *member.Member) *member.Member {
+func (p *Pair) Other(m *Member) *Member {
 	if p.A == m {
 		return p.B
 	}
@@ -47,46 +61,62 @@ func (p *Pair) Other(m *member.Member) *member.Member {
 }
 
 // Has reports whether m is one of the two.
-func (p *Pair) Has(m *member.Member) bool { return p.A == m || p.B == m }
+func (p *Pair) Has(m *Member) bool { return p.A == m || p.B == m }
 
 // Disagrees reports whether the two hold different histories.
-func (p *Pair) Disagrees() bool { return p.Unrelated || p.Split != nil || p.Logs.Conflicts > 0 }
-
-// IsLinked reports whether the evidence shows that the two hold one history, rather than merely
-// failing to show otherwise.
-func (p *Pair) IsLinked() bool {
-	switch {
-	case p.Disagrees() || p.Uncounted:
-		return false
-	case p.Keys == nil:
-		return p.Logs.Joined || p.OneLog
-	}
-	return p.Keys.HasWindow() || p.Keys.Equal > 0 || p.Bridged || p.OneLog && p.A.Best().Seeded && p.B.Best().Seeded
+func (p *Pair) Disagrees() bool {
+	return p.Relation == Unrelated || p.Relation == Forked || p.Split != nil
 }
 
-func (c *Case) comparePairs(ctx context.Context) error {
+// byProgress orders the two by their applied index. On a tie, one that has a log is ahead.
+func (p *Pair) byProgress() (behind, ahead *Member) {
+	if p.A.Applied() > p.B.Applied() || p.A.Applied() == p.B.Applied() && p.B.OwnLog() == nil {
+		return p.B, p.A
+	}
+	return p.A, p.B
+}
+
+func (c *Comparison) comparePairs(ctx context.Context) error {
 	return parallel.For(ctx, len(c.Pairs), func(ctx context.Context, i int) error {
-		c.Pairs[i].compare()
+		p := c.Pairs[i]
+		if p.A.HasKeys() && p.B.HasKeys() {
+			p.Keys = new(keyspace.Compare(p.A.DB.History, p.B.DB.History))
+		}
+		// Indexes of different clusters have nothing to do with each other.
+		if p.A.ID() != 0 && p.B.ID() != 0 && !p.isOtherCluster() {
+			p.Logs = raftlog.Agree(p.A.Log, p.B.Log)
+		}
+		p.Relation = p.relate()
 		return ctx.Err()
 	})
 }
 
-func (p *Pair) compare() {
-	a, b := p.A, p.B
-	if a.HasKeys() && b.HasKeys() {
-		p.Keys = new(keyspace.Compare(a.DB.History, b.DB.History))
+func (p *Pair) relate() Relation {
+	switch {
+	case p.isOtherCluster() && p.shareHistory():
+		return SharedPast
+	case p.isOtherCluster():
+		return Unrelated
+	case p.Logs.Conflicts > 0:
+		return Forked
+	case p.Logs.Joined || p.Keys != nil && p.haveAppliedOneEntry():
+		return SameLog
 	}
-	if a.ID() != 0 && b.ID() != 0 {
-		// Indexes of different clusters have nothing to do with each other.
-		if p.OtherCluster = a.Log.ClusterID != b.Log.ClusterID; !p.OtherCluster {
-			p.Logs = raftlog.Agree(a.Log, b.Log)
-		}
-	} else if ids, others := a.KnownIDs(), b.KnownIDs(); len(ids) > 0 && len(others) > 0 {
-		p.OtherCluster = !slices.ContainsFunc(ids, func(id uint64) bool { return slices.Contains(others, id) })
+	return Unknown
+}
+
+func (p *Pair) haveAppliedOneEntry() bool {
+	return p.A.Applied() != 0 && p.A.Applied() == p.B.Applied() && p.A.DB.State.Term == p.B.DB.State.Term
+}
+
+// isOtherCluster goes by the cluster IDs in the logs. A db has none, so there it goes by the members.
+func (p *Pair) isOtherCluster() bool {
+	if p.A.ID() != 0 && p.B.ID() != 0 {
+		return p.A.Log.ClusterID != p.B.Log.ClusterID
 	}
-	p.Unrelated = p.OtherCluster && !p.shareHistory()
-	p.OneLog = p.Logs.Joined || !p.OtherCluster && p.Logs.Conflicts == 0 && p.Keys != nil &&
-		a.Applied() == b.Applied() && a.Applied() != 0 && a.DB.State.Term == b.DB.State.Term
+	ids, others := p.A.KnownIDs(), p.B.KnownIDs()
+	hasCommon := slices.ContainsFunc(ids, func(id uint64) bool { return slices.Contains(others, id) })
+	return len(ids) > 0 && len(others) > 0 && !hasCommon
 }
 
 // shareHistory tells a restored cluster from another one. Two clusters that are set up alike can
@@ -96,88 +126,15 @@ func (p *Pair) shareHistory() bool {
 	if p.Keys == nil {
 		return false
 	}
-	restored := p.A.Log != nil && p.A.Log.RestoredAt != 0 || p.B.Log != nil && p.B.Log.RestoredAt != 0
+	isRestored := p.A.RestoredAt() != 0 || p.B.RestoredAt() != 0
 	if p.Keys.Differs == 0 {
-		return p.Keys.Equal > 0 || restored
+		return p.Keys.Equal > 0 || isRestored
 	}
-	return p.Keys.Shared >= beyondChance || p.Keys.Shared > 0 && restored
+	return p.Keys.Shared >= beyondChance || p.Keys.Shared > 0 && isRestored
 }
 
-// findSplit sharpens what the records show with what the logs add.
-func (p *Pair) findSplit() {
-	if p.Keys == nil || p.Unrelated {
-		return
-	}
-	if p.Keys.Differs != 0 {
-		p.Split = &Split{Revision: p.Keys.Differs, Exact: p.Keys.Exact}
-	}
-	if byLog := p.splitOfTimelines(); byLog != nil && (p.Split == nil || byLog.Revision < p.Split.Revision || !p.Split.Exact && byLog.Revision == p.Split.Revision) {
-		p.Split = byLog
-	}
-	if p.Split == nil && p.Miscount != nil {
-		p.Split = new(p.Miscount.Split)
-	}
-	if p.Split != nil && p.Split.Exact && p.Split.Index == 0 && !p.OtherCluster {
-		p.Split.Index = p.indexOf(p.Split.Revision)
-	}
-}
-
-// splitOfTimelines finds the first entry after which the two are at different revisions, or at
-// which conflicting entries wrote. That holds even where compaction has erased the revision.
-func (p *Pair) splitOfTimelines() *Split {
-	a, b := p.A.Best(), p.B.Best()
-	start, end := max(a.Alignment.Start, b.Alignment.Start), min(a.Alignment.End(), b.Alignment.End())
-	conflict := p.Logs.FirstConflict
-	// Among identical writes that may have been refused, a timeline is one of several that fit.
-	needed := p.Keys.Differs != 0 && !p.Keys.Exact
-	if !needed || conflict <= start && !p.OneLog || !a.Seeded || !b.Seeded || start > end || a.Alignment.Revision(start) != b.Alignment.Revision(start) {
-		return nil
-	}
-	for index := start + 1; index <= end; index++ {
-		x, y := a.Alignment.Revision(index), b.Alignment.Revision(index)
-		if x != y {
-			return &Split{Revision: min(x, y) + 1, Exact: true, Index: index}
-		}
-		if conflict != 0 && index >= conflict && a.Alignment.Outcome(index) == model.Wrote {
-			return &Split{Revision: x, Exact: true, Index: index}
-		}
-	}
-	return nil
-}
-
-// indexOf returns the earlier of the entries that wrote a revision on the two members.
-func (p *Pair) indexOf(revision int64) uint64 {
-	first := uint64(0)
-	for _, m := range []*member.Member{p.A, p.B} {
-		timeline := &m.Best().Alignment
-		index := timeline.Index(revision)
-		if index == 0 && m.DB.History.Head >= revision && !timeline.IsEmpty() && timeline.Revisions[0] >= revision {
-			return 0 // it lies before this member's log
-		}
-		if index != 0 && (first == 0 || index < first) {
-			first = index
-		}
-	}
-	if first == 0 {
-		return 0
-	}
-	// Two that were already at different revisions parted earlier, among identical writes.
-	a, b := p.A.Best(), p.B.Best()
-	if x, y := a.Alignment.Revision(first-1), b.Alignment.Revision(first-1); p.OneLog && x != y && x != 0 && y != 0 && a.IsClean() && b.IsClean() {
-		return 0
-	}
-	return first
-}
-
-// Refuser returns the member that wrote nothing at the split's entry while the other wrote, or nil.
-func (p *Pair) Refuser() *member.Member {
-	if p.Split == nil || p.Split.Index == 0 || !p.OneLog {
-		return nil
-	}
-	for _, m := range []*member.Member{p.A, p.B} {
-		if m.Best().Alignment.Outcome(p.Split.Index).IsRefusal() && p.Other(m).Best().Alignment.Outcome(p.Split.Index) == model.Wrote {
-			return m
-		}
-	}
-	return nil
+// CountsApart reports whether the same index is known to mean different things to the two.
+func (p *Pair) CountsApart() bool {
+	haveLogs := p.A.ID() != 0 && p.B.ID() != 0
+	return p.Relation.IsOtherCluster() || p.Relation != SameLog && haveLogs && p.A.RestoredAt() != p.B.RestoredAt()
 }

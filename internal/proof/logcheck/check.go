@@ -1,130 +1,147 @@
 package logcheck
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
-	"github.com/etcd-forensics/etcd-forensics/wal"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 )
 
-// Input is a db and the log to hold it against.
-type Input struct {
-	DB     *keyspace.History
-	State  *bolt.State
-	Member uint64 // 0 if unknown
-	Log    *raftlog.Contiguous
-	// Start is an independent earlier state from which Chain leads on, or nil.
+// Options say what to hold a db against.
+type Options struct {
+	// Log is the entries. If it is nil, the member's own are used.
+	Log *raftlog.Contiguous
+	// Start is an earlier state from which Log leads on. It may be nil.
 	Start *Checkpoint
-	// SkipCompacted leaves out the check of compacted keys, which adds nothing to the timeline.
-	SkipCompacted bool
-	// Ledger, if set, must not have been used before.
-	Ledger *Ledger
+	// Cache, if set, speeds the check up. It must not have been used before.
+	Cache *Cache
 }
 
+// Check holds the db of a member, which must have keys, against a log. An error means that the
+// context ended or that a file changed.
+func Check(ctx context.Context, m *member.Member, options Options) (*Result, error) {
+	return checkWithin(ctx, m, options, &defaultLimits)
+}
+
+func checkWithin(ctx context.Context, m *member.Member, options Options, limits *limits) (*Result, error) {
+	if options.Log != nil {
+		return checkAcrossForcedCut(ctx, m, options, limits)
+	}
+	options.Log = raftlog.Covering(m.Applied(), m.Log)
+	result, err := checkAcrossForcedCut(ctx, m, options, limits)
+	if err != nil || result.Matched > 0 || !result.IsClean() {
+		return result, err
+	}
+	// With a gap in the log, the db can still be held against the entries before it.
+	if runs := m.Log.Runs(m.Log.CommittedTo); m.HasLogDamage() && len(runs) > 1 {
+		return checkAcrossForcedCut(ctx, m, Options{Log: raftlog.Covering(runs[0].First, m.Log)}, limits)
+	}
+	return result, nil
+}
+
+// checker is what all steps of one check share: the db, the log, and the model that connects them.
 type checker struct {
-	Input
 	ctx    context.Context
+	limits *limits
+	db     *keyspace.History
+	state  *bolt.State
+	log    *raftlog.Contiguous
+	start  *Checkpoint // nil if none is known
+	cache  *Cache      // nil if there is none
+
+	// end is the last entry that the db has applied and the log holds.
+	end uint64
+	// top is the last revision before an unreadable one.
+	top int64
+	// headIsAnchor is set if the db's head must be the revision after end.
+	headIsAnchor bool
+	// isBroken is set if the db's retained revisions do not follow from each other.
+	isBroken bool
+
 	model  *model.Model
 	cursor raftlog.Cursor
 	view   *keyspace.View
-	end    uint64 // the last entry that the db claims and the chain holds
-	// anchored is set if the db's head must be the revision after end.
-	anchored bool
-	// top is the last revision before an unreadable one.
-	top int64
-	// tracedBack is set once the ledger has what traceBack can find.
-	tracedBack bool
 }
 
-// Check holds the db against the log. An error means that the context ended or a file changed.
-func Check(ctx context.Context, in Input) (*Result, error) {
-	c := newChecker(ctx, in)
-	result := c.check()
-	return result, c.err()
-}
-
-func newChecker(ctx context.Context, in Input) *checker {
-	c := &checker{Input: in, ctx: ctx, model: model.NewModel(in.DB.Table, in.Member), top: in.DB.Head}
-	c.view, c.Ledger = keyspace.NewView(keyspace.AtRevision{History: in.DB}), cmp.Or(in.Ledger, &Ledger{})
-	c.Ledger.open(in.Log.First, in.Log.Last)
-	c.end = min(in.State.ConsistentIndex, in.Log.Last)
-	if len(in.DB.Lost) > 0 {
-		c.top = in.DB.Lost[0].First - 1
+func newChecker(ctx context.Context, db *member.Backend, id uint64, options Options, limits *limits) *checker {
+	c := &checker{
+		ctx: ctx, limits: limits, db: db.History, state: db.State, log: options.Log, start: options.Start, cache: options.Cache,
+		end: min(db.State.ConsistentIndex, options.Log.Last), top: db.History.Head, isBroken: db.Break != 0,
+		model: model.NewModel(db.History.Table, id), view: keyspace.NewView(keyspace.AtRevision{History: db.History}),
 	}
-	c.anchored = c.end == in.State.ConsistentIndex && len(in.DB.Lost) == 0
+	if c.start == nil && c.log.FromGenesis() {
+		c.start = Genesis(c.db.Table)
+	}
+	if len(c.db.Lost) > 0 {
+		c.top = c.db.Lost[0].First - 1
+	}
+	c.headIsAnchor = c.end == c.state.ConsistentIndex && len(c.db.Lost) == 0
+	c.cache.open(c.log.First, c.log.Last)
 	return c
 }
 
 func (c *checker) err() error { return cmp.Or(c.ctx.Err(), c.cursor.Err, c.model.Err) }
 
 func (c *checker) check() *Result {
-	if c.Start == nil {
-		return c.checkWindow()
+	result := c.findFaults()
+	if pairing := c.pairing(result); pairing != member.Paired {
+		return &Result{Pairing: pairing}
 	}
-	result, located := c.checkFromSeed()
-	if located {
+	return result
+}
+
+func (c *checker) findFaults() *Result {
+	if c.start == nil {
+		return c.checkWithoutStart()
+	}
+	result, isFollowed := c.checkFromStart()
+	if isFollowed {
 		return result
 	}
-	window := c.checkWindow()
-	first := result.First()
+	// The start does not lead into the db's retained history, which may fit the log all the same.
+	retained, first := c.checkWithoutStart(), result.First()
 	switch {
-	case window.Unrelated || result.Unrelated && window.Matched == 0:
-		return &Result{Unrelated: true}
 	case first == nil:
-		window.Limits = append(result.Limits, window.Limits...)
-		return window
-	case window.FaultCount == 0 && window.Matched > 0 && c.Start.Index == 0 && c.startsWithFirstWrite(window):
-		*first = Fault{Kind: OtherBase, Revision: 2, Exact: true, Count: window.Alignment.Revisions[0] - 1}
-	case first.Kind != Departed:
+		retained.Gaps = append(result.Gaps, retained.Gaps...)
+		return retained
+	case first.Kind == Altered && result.FaultCount == 1:
+		return result
+	case c.start.Origin == EmptyStore && startsWithKeys(retained):
+		*first = Fault{Kind: OtherBase, At: proof.At(2, 0), Count: retained.Alignment.FirstRevision() - 1}
+	case first.Kind != Departed || first.At.IsExact():
 		return result
 	}
-	// The window's faults are consequences, but its timeline holds.
-	window.Faults, window.FaultCount, window.LastGood = []Fault{*first}, window.FaultCount+1, c.Start
-	return window
+	// A retained revision that is wrong bounds the first fault, like a survivor that is.
+	if later := retained.First(); later != nil && later.At.Revision < first.At.Revision {
+		first.At.Revision = later.At.Revision
+	}
+	retained.putFirst(*first, c.start)
+	return retained
 }
 
-func (c *checker) startsWithFirstWrite(window *Result) bool {
-	return window.Alignment.Start == 0 && window.Alignment.Revisions[0] > 1
+// startsWithKeys reports whether the whole log fits the db, but only on top of earlier revisions.
+func startsWithKeys(r *Result) bool {
+	return r.FaultCount == 0 && r.Matched > 0 && r.Alignment.start == 0 && r.Alignment.FirstRevision() > 1
 }
 
-func (c *checker) step(index uint64) *raftlog.Step { return c.cursor.StepAt(c.Log, index) }
+// step decodes an entry. The result lasts until the next call.
+func (c *checker) step(index uint64) *raftlog.Step { return c.cursor.StepAt(c.log, index) }
 
-func (c *checker) kind(index uint64) wal.Kind { return c.Log.Kind(index) }
-
-func (c *checker) interrupted(index uint64) bool { return index%256 == 0 && c.ctx.Err() != nil }
-
-// predictAt tests the entry at index against the db as it was at a revision.
-func (c *checker) predictAt(index uint64, revision int64, side *model.ControlState) *model.Effect {
-	return c.model.Predict(c.step(index), c.at(revision), side)
-}
-
-// at returns the db at a revision. The view lasts until the next call.
+// at returns the db's keys at a revision. The view lasts until the next call.
 func (c *checker) at(revision int64) *keyspace.View { return c.view.MoveTo(revision) }
 
-// yields reports whether the entry at index, if not refused, writes exactly the db's revision.
-func (c *checker) yields(index uint64, revision int64, side *model.ControlState) bool {
-	return c.Ledger.yields(index, revision) || request.CanWrite(c.kind(index)) && c.isNextRevision(index, c.predictAt(index, revision-1, side))
+// predict applies the entry at index to the db as it was at a revision.
+func (c *checker) predict(index uint64, revision int64, control *model.ControlState) *model.Effect {
+	return c.model.Predict(c.step(index), c.at(revision), control)
 }
 
-// describe fills in what the fault's entry asks for. key is a key that it writes, if known.
-func (c *checker) describe(fault Fault, write *keyspace.Record) Fault {
-	if write != nil {
-		fault.Key, fault.IsDelete = bytes.Clone(c.DB.Table.Key(write.Key)), write.Tombstone
-	}
-	if fault.Count = max(fault.Count, 1); fault.Index == 0 {
-		return fault
-	}
-	step := c.step(fault.Index)
-	fault.Request, fault.Term = step.Kind, step.Entry.Term
-	fault.Anonymous, fault.AuthRevision = step.User == "", step.AuthRevision
-	if writes := step.Op.Writes(); write == nil && len(writes) > 0 {
-		fault.Key, fault.IsDelete = bytes.Clone(writes[0].Key), writes[0].Type == request.Delete
-	}
-	return fault
-}
+func (c *checker) canWrite(index uint64) bool { return request.CanWrite(c.log.Kind(index)) }
+
+// interrupted asks the context now and then, since that is slow.
+func (c *checker) interrupted(index uint64) bool { return index%256 == 0 && c.ctx.Err() != nil }

@@ -5,51 +5,53 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-// checkSide compares the leases and auth that the log dictates at the end with the db's. Up to 3.4
-// those buckets can be ahead of the consistent index, so whatever later entries touch is left out.
-func (c *checker) checkSide(result *Result, dictated *model.ControlState) {
-	if c.end != c.State.ConsistentIndex {
+// checkControl compares the leases and auth that the log dictates at the end with the db's. Up to 3.4
+// those buckets can be ahead of the applied index, so whatever later entries touch is left out.
+func (c *checker) checkControl(result *Result, dictated *model.ControlState) {
+	if c.end != c.state.ConsistentIndex {
 		return
 	}
-	side := dictated.Clone()
-	for index := c.end + 1; index <= c.Log.Last; index++ {
-		if kind := c.kind(index); kind == wal.LeaseGrant || kind == wal.LeaseRevoke {
-			side.Leases[c.step(index).Lease] = model.Maybe
-		}
-	}
-	readable := func(buckets ...string) bool {
-		return !slices.ContainsFunc(buckets, func(bucket string) bool { return slices.Contains(c.State.Unreadable, bucket) })
-	}
-	if result.Seeded && side.Auth != nil && readable("auth", "authUsers", "authRoles") {
+	db := member.Backend{State: c.state}
+	if result.HasKnownStart() && dictated.Auth != nil && db.CanReadAuth() {
 		c.checkAuth(result, dictated)
 	}
-	if result.FaultCount > 0 || !readable("lease") {
-		return
+	// An old db's buckets may even show an entry that the log does not know to be committed.
+	uncommitted := c.countAfter(c.log.Last, wal.LeaseGrant) + c.countAfter(c.log.Last, wal.LeaseRevoke)
+	isInSight := uncommitted == 0 || !dictated.Version.MayHave(release.IndexTrailsBuckets)
+	if result.FaultCount == 0 && db.CanRead("lease") && isInSight {
+		result.LostLeases, result.ExtraLeases = c.compareLeases(dictated.Clone())
 	}
-	for _, lease := range c.State.Leases {
-		if side.Lease(lease.ID) == model.No {
-			result.ExtraLeases = append(result.ExtraLeases, lease.ID)
+}
+
+func (c *checker) compareLeases(dictated *model.ControlState) (lost, extra []int64) {
+	for index := c.end + 1; index <= c.log.Last; index++ {
+		if kind := c.log.Kind(index); kind == wal.LeaseGrant || kind == wal.LeaseRevoke {
+			dictated.Leases[c.step(index).Lease] = model.Maybe
 		}
-		delete(side.Leases, lease.ID)
 	}
-	for id, exists := range side.Leases {
+	for _, lease := range c.state.Leases {
+		if dictated.Lease(lease.ID) == model.No {
+			extra = append(extra, lease.ID)
+		}
+		delete(dictated.Leases, lease.ID)
+	}
+	for id, exists := range dictated.Leases {
 		if exists == model.Yes {
-			result.LostLeases = append(result.LostLeases, id)
+			lost = append(lost, id)
 		}
 	}
-	slices.Sort(result.LostLeases)
-	// Without the uncommitted tail, an old db's buckets may show one entry more than the chain.
-	if side.Version.MayHave(release.IndexTrailsBuckets) && c.countAfter(c.Log.Last, wal.LeaseGrant)+c.countAfter(c.Log.Last, wal.LeaseRevoke) > 0 {
-		result.LostLeases, result.ExtraLeases = nil, nil
-	}
+	slices.Sort(lost)
+	return lost, extra
 }
 
 // countAfter counts the entries of a kind after an index, those not known to be committed included.
 func (c *checker) countAfter(index uint64, kind wal.Kind) uint64 {
-	if _, log := c.Log.Entry(c.Log.Last); log != nil {
+	if _, log := c.log.Entry(c.log.Last); log != nil {
 		return log.CountOf(kind, index+1, log.Last())
 	}
 	return 0
@@ -58,24 +60,26 @@ func (c *checker) countAfter(index uint64, kind wal.Kind) uint64 {
 func (c *checker) checkAuth(result *Result, dictated *model.ControlState) {
 	pending := c.countAfter(c.end, wal.AuthChange)
 	result.AuthRevision = dictated.Auth.Revision + pending
-	result.AuthDiffers = pending == 0 && !dictated.Auth.SameRules(model.NewAuth(c.State.Auth))
-	if c.anchored && result.FaultCount == 0 && c.State.Auth.Enabled && c.State.Auth.Revision > result.AuthRevision {
-		c.findRefusedWrite(result, dictated.Clone())
+	result.AuthDiffers = pending == 0 && !dictated.Auth.SameRules(model.NewAuth(c.state.Auth))
+	hasDrifted := c.state.Auth.Enabled && c.state.Auth.Revision > result.AuthRevision
+	if hasDrifted && c.headIsAnchor && result.FaultCount == 0 {
+		c.findDeniedWrite(result, dictated.Clone())
 	}
 }
 
-// findRefusedWrite looks past the consistent index of a db whose auth revision has drifted. Up to
-// 3.4 refusals do not move that index, so a member that denies every write would pass for lagging.
-func (c *checker) findRefusedWrite(result *Result, side *model.ControlState) {
-	for index := c.end + 1; index <= c.Log.Last; index++ {
+// findDeniedWrite looks past the applied index of a db whose auth revision has drifted. Up to 3.4
+// refusals do not move that index, so a member that denies every write would pass for lagging.
+func (c *checker) findDeniedWrite(result *Result, control *model.ControlState) {
+	for index := c.end + 1; index <= c.log.Last; index++ {
 		step := c.step(index)
-		effect := c.model.Predict(step, c.at(c.DB.Head), side)
+		effect := c.model.Predict(step, c.at(c.db.Head), control)
 		if len(effect.Writes) == 0 || effect.RefusedWith(0) {
-			side.Apply(step, model.Refusal(step, effect))
+			control.Apply(step, model.Refusal(step, effect))
 			continue
 		}
-		if effect.MustWrite() && step.Kind != wal.LeaseRevoke && step.AuthRevision < c.State.Auth.Revision {
-			result.addFault(c.describe(Fault{Kind: Skipped, Index: index, Revision: c.DB.Head + 1, Exact: true}, &effect.Writes[0]))
+		if effect.MustWrite() && step.Kind != wal.LeaseRevoke && step.AuthRevision < c.state.Auth.Revision {
+			fault := Fault{Kind: Skipped, At: proof.At(c.db.Head+1, index), Entry: c.describe(index, &effect.Writes[0]), Count: 1}
+			result.Faults, result.FaultCount = []Fault{fault}, 1
 		}
 		return
 	}

@@ -1,138 +1,165 @@
 package logcheck
 
 import (
-	"cmp"
 	"context"
-	"math"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-// Replayed is the state that a log dictates from a seed on.
-type Replayed struct {
-	History   *keyspace.History
-	Control   *model.ControlState
-	Alignment Alignment
-	// Doubted lists the entries whose writes depend on Doubts.
-	Doubted  []uint64
-	Variants model.Variant
-	// Unknown is the entry at which the replay stopped because the model does not know it, or 0.
-	Unknown uint64
-}
-
-// Goal says how far to replay, and how to settle doubts.
+// Goal says how far to replay, and what to assume where etcd releases differ.
 type Goal struct {
-	Index          uint64
-	Revision       int64 // stop on reaching it; 0 for no limit
+	Index    uint64
+	Revision int64 // stop on reaching it; 0 for no limit
+	// OlderBehaviour are the variants that go the other way than on the newest patch release.
 	OlderBehaviour model.Variant
-	Member         uint64
-	// Follow, if set, is a member's timeline that settles the doubts of the entries that it covers.
+	// Member is the ID of the member that applies the entries, or 0.
+	Member uint64
+	// Follow, if set, is what a member did. It settles the variants of the entries that it covers.
 	Follow *Alignment
 	// OnAuthChange, if set, sees each entry that changed a user or a role.
 	OnAuthChange func(*raftlog.Step)
 }
 
-// Replay applies the entries after the seed.
+// Replayed is the state that a log dictates.
+type Replayed struct {
+	History   *keyspace.History
+	Control   *model.ControlState
+	Alignment Alignment
+	// Variants are those that decided whether some entry wrote.
+	Variants model.Variant
+	// Unknown is the entry at which the replay stopped because the model does not know it, or 0.
+	Unknown uint64
+
+	// open lists the entries that Variants decided.
+	open []uint64
+}
+
+// Replay applies the entries after a checkpoint.
 func Replay(ctx context.Context, log *raftlog.Contiguous, from *Checkpoint, goal Goal) (*Replayed, error) {
-	c := newChecker(ctx, Input{DB: from.Keys.History, State: &bolt.State{}, Member: goal.Member, Log: log, Start: from})
-	replayed := c.replay(goal, twist{flipped: goal.OlderBehaviour})
+	db := &member.Backend{History: from.Keys.History, State: &bolt.State{}}
+	c := newChecker(ctx, db, goal.Member, Options{Log: log, Start: from}, &defaultLimits)
+	replayed := c.replay(goal, reading{older: goal.OlderBehaviour})
 	return replayed, c.err()
 }
 
-// twist is a way in which a member may have departed from the plain replay.
-type twist struct {
-	flipped   model.Variant
-	flippedAt []uint64 // entries whose doubt went the other way
-
-	kind  FaultKind // empty for none
-	index uint64
-	// repeatFrom is the first of the entries, up to index, that were applied again.
-	repeatFrom uint64
-	// authDrift raises the auth revision after index, and noExpiry refuses revokes without a user
-	// from index on. Both skip many entries.
-	authDrift uint64
-	noExpiry  bool
+// reading is one way in which a member may have applied the log.
+type reading struct {
+	older     model.Variant
+	reversed  []uint64   // entries whose variant went the other way than older says
+	supposing hypothesis // nil for no fault
 }
 
+// replayer applies entries to keys of its own.
 type replayer struct {
-	*checker
-	*Replayed
-	goal  Goal
-	twist twist
-	draft *keyspace.Overlay
+	c    *checker
+	goal Goal
+	reading
+	index   uint64 // the last entry applied
+	keys    *keyspace.Overlay
+	control control
+	// onOpen and onWrites, if set, see each entry that a variant decides and each new revision.
+	onOpen   func(uint64, model.Variant)
+	onWrites func([]keyspace.Record)
 }
 
-func (c *checker) replay(goal Goal, t twist) *Replayed {
-	r := &replayer{
-		checker: c, goal: goal, twist: t, draft: keyspace.NewOverlay(c.Start.Keys),
-		Replayed: &Replayed{Control: c.Start.Control.Clone(), Alignment: startTimeline(c.Start.Index, c.Start.Keys.Revision)},
+func (c *checker) newReplayer(goal Goal, how reading) *replayer {
+	return &replayer{
+		c: c, goal: goal, reading: how, index: c.start.Index,
+		keys: keyspace.NewOverlay(c.start.Keys), control: control{ControlState: c.start.Control.Clone()},
 	}
-	stop := cmp.Or(goal.Revision, math.MaxInt64)
-	if stop > c.Start.Keys.Revision {
-		r.Alignment.reserve(min(goal.Index, c.Log.Last), nil)
-	}
-	for index := c.Start.Index + 1; index <= min(goal.Index, c.Log.Last) && !c.interrupted(index); index++ {
-		if r.draft.Revision() >= stop && (t.kind != Regressed || index > t.index) {
-			break
-		}
-		outcome := r.apply(index)
-		if r.Unknown != 0 {
-			break
-		}
-		if index == t.index {
-			r.applyTwist()
-		}
-		r.Alignment.add(r.draft.Revision(), outcome)
-	}
-	r.History = r.draft.Seal()
-	return r.Replayed
 }
 
+func (c *checker) replay(goal Goal, how reading) *Replayed {
+	r := c.newReplayer(goal, how)
+	result := &Replayed{Alignment: alignmentFrom(r.index, r.keys.Revision())}
+	r.onOpen = func(index uint64, variants model.Variant) {
+		result.open, result.Variants = append(result.open, index), result.Variants|variants
+	}
+	if !r.isDone() {
+		result.Alignment.reserve(min(goal.Index, c.log.Last) - r.index)
+	}
+	for !r.isDone() {
+		outcome := r.next()
+		if outcome == model.NotKnown {
+			result.Unknown = r.index
+			break
+		}
+		result.Alignment.add(r.keys.Revision(), outcome)
+	}
+	result.History, result.Control = r.keys.History(), r.control.ControlState
+	return result
+}
+
+func (r *replayer) isDone() bool {
+	if r.index >= min(r.goal.Index, r.c.log.Last) || r.c.interrupted(r.index) {
+		return true
+	}
+	// A revision that is about to be given out again is not the goal.
+	_, goesBack := r.supposing.(regression)
+	if goesBack && r.index < r.supposing.entries().Last {
+		return false
+	}
+	return r.goal.Revision != 0 && r.keys.Revision() >= r.goal.Revision
+}
+
+// next applies one more entry. It returns NotKnown if the model does not know it.
+func (r *replayer) next() model.Outcome {
+	r.index++
+	if r.supposing != nil && r.supposing.entries().Holds(r.index) {
+		return r.supposing.apply(r, r.index)
+	}
+	return r.apply(r.index)
+}
+
+// apply does with an entry what a sound member does.
 func (r *replayer) apply(index uint64) model.Outcome {
-	step, t := r.step(index), &r.twist
+	step := r.c.step(index)
 	if step.Kind == wal.Unknown {
-		r.Unknown = index
 		return model.NotKnown
 	}
-	effect := r.model.Predict(step, r.draft.View, r.Control)
-	if t.kind == Skipped && index == t.index && t.authDrift == 0 ||
-		t.noExpiry && index >= t.index && step.Kind == wal.LeaseRevoke && step.User == "" && len(effect.Writes) > 0 {
-		return model.Skipped
-	}
-	refused := effect.RefusedWith(t.flipped)
-	verdict := model.Refusal(step, effect)
+	effect := r.c.model.Predict(step, r.keys.View(), r.control.ControlState)
+	isRefused, refusal := effect.RefusedWith(r.older), model.Refusal(step, effect)
 	if len(effect.Writes) > 0 {
-		if known := r.goal.Follow; known != nil && effect.Refusal == model.NotKnown && effect.Variants != 0 && known.Outcome(index) != model.NotKnown {
-			refused = known.Outcome(index) != model.Wrote
-		} else if effect.Refusal == model.NotKnown && effect.Variants != 0 {
-			r.Doubted, r.Variants = append(r.Doubted, index), r.Variants|effect.Variants
-			refused = refused != slices.Contains(t.flippedAt, index)
-		}
-		if verdict = model.Yes; !refused {
-			verdict = model.No
-			r.draft.Append(effect.Writes)
+		isRefused, refusal = r.refuses(index, effect), model.Yes
+		if !isRefused {
+			refusal = model.No
+			r.keys.Append(effect.Writes)
+			if r.onWrites != nil {
+				r.onWrites(effect.Writes)
+			}
 		}
 	}
-	if r.Control.Apply(step, verdict) && r.goal.OnAuthChange != nil {
+	if r.control.apply(step, refusal) && r.goal.OnAuthChange != nil {
 		r.goal.OnAuthChange(step)
 	}
-	return effect.Outcome(refused)
+	return effect.Outcome(isRefused)
 }
 
-func (r *replayer) applyTwist() {
-	switch t := r.twist; {
-	case t.kind == Repeated:
-		for index := t.repeatFrom; index <= t.index; index++ {
-			r.apply(index)
-		}
-	case t.kind == Regressed:
-		r.draft.ForgetTrailingDeletes()
-	case t.authDrift != 0 && r.Control.Auth != nil:
-		r.Control.Auth.Revision += t.authDrift
+// refuses settles whether an entry that has something to write is refused.
+func (r *replayer) refuses(index uint64, effect *model.Effect) bool {
+	if effect.Refusal != model.NotKnown || effect.Variants == 0 {
+		return effect.MayRefuse()
 	}
+	if known := r.goal.Follow; known != nil && known.Outcome(index) != model.NotKnown {
+		return known.Outcome(index) != model.Wrote
+	}
+	if r.onOpen != nil {
+		r.onOpen(index, effect.Variants)
+	}
+	return effect.RefusedWith(r.older) != slices.Contains(r.reversed, index)
+}
+
+// wouldWrite reports whether the entry has something to write, and is not sure to be refused.
+func (r *replayer) wouldWrite(index uint64) bool {
+	if !r.c.canWrite(index) {
+		return false
+	}
+	effect := r.c.model.Predict(r.c.step(index), r.keys.View(), r.control.ControlState)
+	return len(effect.Writes) > 0 && effect.Refusal == model.NotKnown
 }

@@ -1,144 +1,85 @@
-// Package logcheck checks a db against a log: it finds which entry wrote which revision, and where
-// the db is not what the log dictates.
-//
-// Above the compaction point the db supplies the state before each entry, so entries are tested one
-// by one (walk.go) from a starting point that is known or found (start.go). Below it, a replay from
-// a known state must arrive at the surviving records (seed.go). A fault is reported only where no
-// behaviour of any etcd release explains the db. docs/method.md gives the argument.
 package logcheck
 
 import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-// Alignment ties a member's revisions to raft indexes. The zero value knows nothing.
-type Alignment struct {
-	Start uint64
-	// Revisions[i] is the revision after entry Start+i, and Outcomes[i] what that entry did.
-	Revisions []int64
-	Outcomes  []model.Outcome
-}
+// Origin is where the state comes from that a check starts with.
+type Origin int
 
-func startTimeline(index uint64, revision int64) Alignment {
-	return Alignment{Start: index, Revisions: []int64{revision}, Outcomes: []model.Outcome{model.NotKnown}}
-}
-
-// reserve makes room up to an index, and back to the seed if there is one.
-func (t *Alignment) reserve(last uint64, seed *Checkpoint) {
-	first := t.Start
-	if seed != nil {
-		first = min(first, seed.Index)
-	}
-	count := int(max(last, first) - first)
-	t.Revisions, t.Outcomes = slices.Grow(t.Revisions, count), slices.Grow(t.Outcomes, count)
-}
-
-// prepend puts in front a timeline that ends where t starts.
-func (t *Alignment) prepend(earlier Alignment) {
-	last := len(earlier.Revisions) - 1
-	t.Start, t.Outcomes[0] = earlier.Start, earlier.Outcomes[last]
-	t.Revisions, t.Outcomes = slices.Insert(t.Revisions, 0, earlier.Revisions[:last]...), slices.Insert(t.Outcomes, 0, earlier.Outcomes[:last]...)
-}
-
-func (t *Alignment) add(revision int64, outcome model.Outcome) {
-	t.Revisions, t.Outcomes = append(t.Revisions, revision), append(t.Outcomes, outcome)
-}
-
-// IsEmpty reports whether nothing is known.
-func (t *Alignment) IsEmpty() bool { return len(t.Revisions) == 0 }
-
-// End is the last index that is known.
-func (t *Alignment) End() uint64 { return t.Start + uint64(max(len(t.Revisions), 1)) - 1 }
-
-// Revision returns the revision after the entry at index, or 0 if unknown.
-func (t *Alignment) Revision(index uint64) int64 {
-	if index-t.Start >= uint64(len(t.Revisions)) {
-		return 0
-	}
-	return t.Revisions[index-t.Start]
-}
-
-// Outcome returns what the entry at index did.
-func (t *Alignment) Outcome(index uint64) model.Outcome {
-	if index-t.Start >= uint64(len(t.Outcomes)) {
-		return model.NotKnown
-	}
-	return t.Outcomes[index-t.Start]
-}
-
-// Index returns the entry that brought the member to a revision, or 0 if unknown.
-func (t *Alignment) Index(revision int64) uint64 {
-	at, _ := slices.BinarySearch(t.Revisions, revision)
-	if at == 0 || at == len(t.Revisions) {
-		return 0
-	}
-	return t.Start + uint64(at)
-}
-
-// FaultKind is the way in which a db departs from a log.
-type FaultKind string
-
-// The kinds of fault. The names are stored in digests.
+// The origins.
 const (
-	Skipped      FaultKind = "skipped"        // the entry's write is absent, and later revisions moved up
-	Absent       FaultKind = "absent"         // the entry's revision is a hole
-	Repeated     FaultKind = "repeated"       // revisions repeat earlier entries
-	Altered      FaultKind = "altered"        // the right place holds other content
-	Unexplained  FaultKind = "unexplained"    // no entry wrote this revision
-	NotRefused   FaultKind = "not-refused"    // the db holds a write that every release refuses
-	AheadOfIndex FaultKind = "ahead-of-index" // the db holds entries that it does not count as applied
-	Regressed    FaultKind = "regressed"      // revision numbers were given out again
-	OtherBase    FaultKind = "other-base"     // the db held keys before the log's first entry
-	Departed     FaultKind = "departed"       // somewhere in compacted history
+	Inferred   Origin = iota // a db's own past, at the place where the log seems to meet it
+	EmptyStore               // that of a new cluster
+	PeerDB                   // another member's or a backup's db, at its applied index
 )
 
-// Fault is one place where the db is not what the log dictates.
-type Fault struct {
-	Kind     FaultKind
-	Index    uint64 // 0 if unknown
-	Revision int64
-	Exact    bool  // otherwise Revision means "at or before"
-	Count    int64 // revisions concerned
-	// Reproduced is set if replaying the log with just this fault gives the db's compacted state.
-	Reproduced bool
-
-	// What follows describes the entry at Index.
-	Request      wal.Kind
-	Term         uint64
-	Key          []byte
-	IsDelete     bool
-	Anonymous    bool
-	AuthRevision uint64
+// Checkpoint is a complete state at a raft index.
+type Checkpoint struct {
+	Origin  Origin
+	Index   uint64
+	Keys    keyspace.AtRevision
+	Control *model.ControlState
 }
 
-// Result is the outcome of a check.
+// Genesis is the state of a new cluster.
+func Genesis(table *keyspace.KeyTable) *Checkpoint {
+	keys := keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1}
+	return &Checkpoint{Origin: EmptyStore, Keys: keys, Control: model.Genesis()}
+}
+
+// CheckpointAtHead returns a member's db as a start for the entries after it.
+func CheckpointAtHead(m *member.Member, entries *raftlog.Contiguous) *Checkpoint {
+	keys := keyspace.AtRevision{History: m.DB.History, Revision: m.DB.History.Head}
+	start := &Checkpoint{Origin: PeerDB, Index: m.Applied(), Keys: keys, Control: model.ControlStateOf(m.DB.State)}
+	if !m.Release().MayHave(release.IndexTrailsBuckets) {
+		return start
+	}
+	// Up to 3.4 the buckets may already hold any entry before the next one that writes keys.
+	var cursor raftlog.Cursor
+	for index := m.Applied() + 1; index <= entries.Last; index++ {
+		entry, log := entries.Entry(index)
+		if entry == nil || entry.Kind == wal.Put {
+			break
+		}
+		if entry.Kind == wal.AuthChange {
+			start.Control.Forget(&cursor.Step(entry, log).Request)
+		}
+	}
+	return start
+}
+
+// Result is the outcome of a check. The zero value has checked nothing.
 type Result struct {
-	Alignment Alignment `json:"-"`
-	// Seeded is set if the check started from an independent state: the empty store, or a peer's.
-	Seeded bool
-	// Matched counts the revisions found as the log dictates.
+	// Pairing says whether the log belongs to the db. If it does not, nothing else is set.
+	Pairing member.Pairing
+
+	Start     Origin
+	Alignment Alignment
+	// Matched counts the revisions and survivors that are as the log dictates.
 	Matched int64
-	// Assumed counts the entries whose outcome the db had to settle because earlier state is unknown.
+	// KeysChecked counts the survivors that were only held against their last logged write.
+	KeysChecked int
+	// Assumed counts the entries that are taken as refused because earlier state is unknown.
 	Assumed int
 	// Variants are the release-dependent behaviours that were met, and OlderBehaviour those among them
 	// that went the other way than on the newest patch release.
 	Variants, OlderBehaviour model.Variant
-	// KeysChecked counts compacted keys that were checked against their last logged write.
-	KeysChecked int
-	// Limits say, as clauses, what could not be checked.
-	Limits []string
-	// Unrelated is set if the log and the db come from different histories.
-	Unrelated bool
+	Gaps                     []Gap
 
 	Faults     []Fault // the first few
 	FaultCount int
+	// Altered lists, in order, every retained revision that holds other bytes than its entry wrote.
+	Altered []int64
 	// AfterForcedCluster is set if the db holds entries that --force-new-cluster cut from the log.
 	AfterForcedCluster bool
-
 	// ErasedPuts counts live keys that compaction took from the db: see keyspace.HasDoubtfulTombstone.
 	ErasedPuts int
 
@@ -147,20 +88,8 @@ type Result struct {
 	AuthRevision uint64
 	AuthDiffers  bool // in users, roles or permissions
 
-	// FirstKnown is where the timeline starts, and LastGood the last point before any fault.
-	FirstKnown, LastGood *Checkpoint `json:"-"`
-}
-
-// Checkpoint is a complete state at a raft index.
-type Checkpoint struct {
-	Keys    keyspace.AtRevision
-	Index   uint64
-	Control *model.ControlState
-}
-
-// Genesis is the state of a new cluster.
-func Genesis(table *keyspace.KeyTable) *Checkpoint {
-	return &Checkpoint{Keys: keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1}, Control: model.Genesis()}
+	// FirstKnown is where the Alignment starts, and LastGood the last point before any fault. Either may be nil.
+	FirstKnown, LastGood *Checkpoint
 }
 
 // First returns the first fault, or nil.
@@ -173,12 +102,18 @@ func (r *Result) First() *Fault {
 
 // IsClean reports whether nothing contradicts the log.
 func (r *Result) IsClean() bool {
-	return r.FaultCount == 0 && !r.Unrelated && len(r.LostLeases)+len(r.ExtraLeases) == 0
+	return r.FaultCount == 0 && r.Pairing == member.Paired && len(r.LostLeases)+len(r.ExtraLeases) == 0
 }
 
-func (r *Result) addFault(fault Fault) {
-	const kept = 16
-	if r.FaultCount++; len(r.Faults) < kept {
-		r.Faults = append(r.Faults, fault)
-	}
+// HasKnownStart reports whether the check started from a state that owes nothing to this db.
+func (r *Result) HasKnownStart() bool { return r.Start != Inferred }
+
+// HasChecked reports whether any part of the db was held against the log.
+func (r *Result) HasChecked() bool { return r.Matched > 0 || r.KeysChecked > 0 || r.HasKnownStart() }
+
+// putFirst adds a fault that precedes all others. start is the last point that is known to be good.
+func (r *Result) putFirst(fault Fault, start *Checkpoint) {
+	r.Faults, r.FaultCount, r.LastGood = slices.Insert(r.Faults, 0, fault), r.FaultCount+1, start
+	// Whatever is wrong with the leases may follow from it.
+	r.LostLeases, r.ExtraLeases = nil, nil
 }

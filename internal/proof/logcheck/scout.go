@@ -6,31 +6,38 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
 )
 
-// scout shortens a long walk on a second core. It matches entries to revisions from the head down,
-// into a ledger of its own, until the walk meets it and takes that ledger over.
+// scout shortens a long walk with a second core. It matches entries to revisions from the head down,
+// into a cache of its own, until the walk meets it and takes that cache over. A nil scout does nothing.
 type scout struct {
-	reached atomic.Uint64 // an index down to which it has come
-	ledger  *Ledger
-	cancel  context.CancelFunc
-	done    parallel.Task
+	// reached is an index from which on it has matched the entries.
+	reached     atomic.Uint64
+	found, into *Cache
+	cancel      context.CancelFunc
+	done        parallel.Task
 }
 
 // sendScout returns nil if the walk after start is short, or if the work is already done.
 func (c *checker) sendScout(start uint64) *scout {
-	if c.end < start+2*ledgerPage || !c.anchored || c.tracedBack || c.Ledger.peer != nil {
+	if c.cache == nil || c.cache.isTraced || c.cache.peer != nil {
 		return nil
 	}
-	in, s := c.Input, &scout{ledger: &Ledger{}}
-	in.Log, in.Ledger = c.Log.Clone(), s.ledger
+	if c.end < start+2*cachePage || !c.headIsAnchor {
+		return nil
+	}
 	ctx, cancel := context.WithCancel(c.ctx)
-	s.cancel, c.tracedBack = cancel, true
+	s := &scout{found: &Cache{}, into: c.cache, cancel: cancel}
 	s.reached.Store(c.end + 1)
+	c.cache.isTraced = true
+	db, id := &member.Backend{History: c.db, State: c.state}, c.model.Member
+	options := Options{Log: c.log.Clone(), Start: c.start, Cache: s.found}
 	s.done.Start(func() {
-		// Any side will do: the ledger leaves out the entries whose writes depend on it.
-		for found := range newChecker(ctx, in).traceBack(model.Genesis()) {
-			if found.index < s.reached.Load()-ledgerPage/8 {
+		// Any control state will do: a cache leaves out the entries whose writes depend on it.
+		for found := range newChecker(ctx, db, id, options, c.limits).traceBack(model.Genesis()) {
+			// The walk reads this for every entry, so it is written seldom.
+			if found.index < s.reached.Load()-cachePage/8 {
 				s.reached.Store(found.index)
 			}
 		}
@@ -38,13 +45,24 @@ func (c *checker) sendScout(start uint64) *scout {
 	return s
 }
 
-// recall stops the scout and adds its findings to a ledger.
-func (s *scout) recall(ledger *Ledger) {
+// recallAt recalls the scout if it has matched the entry at index.
+func (s *scout) recallAt(index uint64) {
+	if s != nil && s.found != nil && index >= s.reached.Load() {
+		s.recall()
+	}
+}
+
+// recall stops the scout and takes over its findings.
+func (s *scout) recall() {
+	if s == nil || s.found == nil {
+		return
+	}
 	s.cancel()
 	s.done.Wait()
-	for i, page := range s.ledger.pages {
-		if ledger.pages[i] == nil {
-			ledger.pages[i] = page
+	for i, page := range s.found.pages {
+		if s.into.pages[i] == nil {
+			s.into.pages[i] = page
 		}
 	}
+	s.found = nil
 }

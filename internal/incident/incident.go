@@ -1,0 +1,70 @@
+package incident
+
+import (
+	"context"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+)
+
+// Member is a member with all that is proved about it.
+type Member = crosscheck.Member
+
+// Incident is the members of one command and what is proved about them.
+type Incident struct {
+	*crosscheck.Comparison
+	Depth Depth
+	// Table holds the keys of all members, and reads their values.
+	Table *keyspace.KeyTable
+	// Problems are the parts of the evidence that could not be read.
+	Problems []evidence.Problem
+	// Departures says what came of each member's fault, where that is known and was asked for.
+	Departures map[*Member]Departure
+}
+
+// Depth is how far to analyse.
+type Depth int
+
+// The depths.
+const (
+	// Together holds each db against its log, and the members against each other.
+	Together Depth = iota
+	// Alone holds each db against its own log only.
+	Alone
+	// FilesOnly reads the members and concludes nothing.
+	FilesOnly
+)
+
+// Options adjust Analyze.
+type Options struct {
+	Depth Depth
+	Load  load.Options
+	// Policy names the members, and has the key of the digests among them.
+	Policy *redact.Policy
+	// Departures asks for Incident.Departures, which can take a replay.
+	Departures bool
+	// NoShortcuts turns off every speed-up. That changes no result, and is there for tests to prove it.
+	NoShortcuts bool
+}
+
+// Analyze reads the evidence and draws the conclusions. Broken files are facts about a member; an
+// error means that the work could not be done.
+func Analyze(ctx context.Context, set *evidence.Set, options Options) (*Incident, error) {
+	in := &Incident{Depth: options.Depth, Table: keyspace.NewKeyTable(), Problems: set.Problems}
+	checked, err := readAll(ctx, set.Members, in.Table, options)
+	if err != nil {
+		return nil, err
+	}
+	if options.Depth != Together {
+		in.Comparison = crosscheck.Alone(checked)
+	} else if in.Comparison, err = crosscheck.Compare(ctx, checked, crosscheck.Options{NoCache: options.NoShortcuts}); err != nil {
+		return nil, err
+	}
+	if options.Departures {
+		in.Departures, err = in.departures(ctx)
+	}
+	return in, err
+}

@@ -1,0 +1,65 @@
+package report
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+)
+
+// exportedWrite is one line of an export. It holds the value, so it is written to a private file only.
+type exportedWrite struct {
+	Members   []string `json:"members"`
+	RaftIndex *uint64  `json:"raft_index"`
+	Revision  int64    `json:"revision"`
+	// Op is put or delete; or unknown, if compaction has erased the records.
+	Op           string `json:"op"`
+	Key          string `json:"key,omitempty"`
+	KeyBase64    []byte `json:"key_base64,omitempty"`
+	ValueBase64  []byte `json:"value_base64,omitempty"`
+	Lease        string `json:"lease,omitempty"`
+	StillCurrent bool   `json:"still_current"`
+}
+
+// ExportLost writes, as JSON Lines, the writes that keeping a choice loses.
+func ExportLost(out io.Writer, c *recovery.Choice) error {
+	buffered := bufio.NewWriter(out)
+	encoder := json.NewEncoder(buffered)
+	for _, loss := range c.Losses {
+		keys, current := loss.From.Lineage.History, map[keyspace.KeyID]bool{}
+		for _, key := range loss.Current {
+			current[key] = true
+		}
+		for _, write := range loss.Writes {
+			base := exportedWrite{Members: crosscheck.Names(loss.From.Members), RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown"}
+			lines := []exportedWrite{base}
+			for i, record := range keys.Revision(write.Revision) {
+				line, key := base, keys.Table.Key(record.Key)
+				line.Op, line.Key, line.KeyBase64 = "delete", redact.Printable(string(key)), key
+				line.StillCurrent = current[record.Key] && keys.Last(record.Key, keys.Head) == record
+				if !record.Tombstone {
+					var err error
+					if line.ValueBase64, err = keys.Table.Value(record); err != nil {
+						return err
+					}
+					line.Op = "put"
+					if record.Lease != 0 {
+						line.Lease = prose.ID(record.Lease)
+					}
+				}
+				lines = append(lines[:i], line)
+			}
+			for _, line := range lines {
+				if err := encoder.Encode(line); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return buffered.Flush()
+}

@@ -1,0 +1,101 @@
+package report
+
+import (
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
+	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+)
+
+// Snapshot describes the file that was written.
+type Snapshot struct {
+	File      string `json:"file"`
+	Trailer   string `json:"sha256_trailer"`
+	MadeFrom  string `json:"made_from"`
+	Revision  int64  `json:"revision"`
+	RaftIndex uint64 `json:"raft_index"`
+	Compacted int64  `json:"compact_revision"`
+	LiveKeys  int    `json:"live_keys"`
+	Leases    int    `json:"leases"`
+	Users     int    `json:"users"`
+	// RevisionDrop is how far it lies below the highest revision that any member served.
+	RevisionDrop int64 `json:"revision_drop"`
+	// Uncommitted counts logged entries after it that are not known to be committed.
+	Uncommitted int      `json:"uncommitted_entries"`
+	Losses      []string `json:"losses"`
+}
+
+// NewSnapshot describes a state that has been written to path.
+func NewSnapshot(in *incident.Incident, state *recovery.State, path string, trailer []byte, options Options) *Snapshot {
+	v, head := newView(in, options), state.Keys.Head
+	return &Snapshot{
+		File: v.policy.Name(redact.Path, path), Trailer: hex.EncodeToString(trailer), MadeFrom: sourceText(state),
+		Revision: head, RaftIndex: state.Index, Compacted: state.Compacted, LiveKeys: state.Keys.CountLive(head),
+		Leases: len(state.Leases), Users: len(state.Auth.Users), RevisionDrop: max(0, v.highestRevision()-head),
+		Uncommitted: state.Uncommitted, Losses: Shortfalls(state),
+	}
+}
+
+func sourceText(state *recovery.State) string {
+	source, text := state.Source, "an empty store"
+	switch source.Kind {
+	case recovery.SoundDB:
+		text = "the db of " + source.Member.Name
+	case recovery.PatchedDB:
+		fillers := slices.Sorted(slices.Values(crosscheck.Names(source.Fillers)))
+		text = fmt.Sprintf("the db of %s, with its holes filled from %s", source.Member.Name, prose.And(fillers))
+	case recovery.EarlierDB:
+		text = fmt.Sprintf("the db of %s as it was at revision %d", source.Member.Name, source.Start.Keys.Revision)
+	case recovery.Remains:
+		text = "what can be read of the db of " + source.Member.Name
+	case recovery.EmptyStore:
+	}
+	if state.Index > source.Start.Index {
+		text += ", plus " + prose.Span("entry", source.Start.Index+1, state.Index) + " of the log"
+	}
+	return text
+}
+
+// Shortfalls words, as clauses, the ways in which a state is not exact.
+func Shortfalls(state *recovery.State) []string {
+	clauses := []string{}
+	for _, s := range state.Shortfalls {
+		clauses = append(clauses, shortfallText(s, state.Source.Member))
+	}
+	return clauses
+}
+
+func shortfallText(s recovery.Shortfall, source *incident.Member) string {
+	switch s.Kind {
+	case recovery.UnreadableRevisions:
+		return fmt.Sprintf("%s cannot be read, and %s from unreachable pages may be stale",
+			diagnose.LostRevisions(source.DB.History), prose.Count(source.DB.SalvagedCount, "salvaged record"))
+	case recovery.UnreadableBuckets:
+		return "the " + prose.And(source.DB.State.Unreadable) + " data is incomplete"
+	case recovery.BadChecksum:
+		return "the file fails its checksum, so some byte of it is wrong"
+	case recovery.KnownWrong:
+		return "the db is known to be wrong, and no log reaches back to where it began"
+	case recovery.EntriesMissing:
+		return fmt.Sprintf("%s are in no log, so nothing committed after entry %d is included",
+			prose.Span("entry", s.Entries.First, s.Entries.Last), s.Entries.First-1)
+	case recovery.LogEndUnreadable:
+		return fmt.Sprintf("the log cannot be read after entry %d, and later entries may have been committed", s.Index)
+	case recovery.UnknownRequest:
+		return fmt.Sprintf("entry %d is a request that this release does not know, so the snapshot stops before it", s.Index)
+	case recovery.GuessedOutcomes:
+		return "the outcome of some writes is a guess, because no db or log shows " + s.Variants.String()
+	case recovery.LaterAuth:
+		return fmt.Sprintf("users and roles are those of entry %d, because their earlier state is in no backup", s.Index)
+	case recovery.AuthChangesLeftOut:
+		return fmt.Sprintf("changes to users and roles after entry %d are left out", s.Index)
+	default:
+		return fmt.Sprintf("the TTL of %s is in no db or log, and was set to %d seconds", prose.Count(s.Count, "lease"), recovery.FallbackTTL)
+	}
+}

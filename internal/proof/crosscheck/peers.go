@@ -1,0 +1,199 @@
+package crosscheck
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+)
+
+// Entries returns the longest run of committed entries around index that m's log gives, together
+// with the logs that are known to be parts of the same one.
+func (c *Comparison) Entries(m *Member, index uint64) *raftlog.Contiguous {
+	var logs []*raftlog.Log
+	for _, holder := range c.logHolders(m) {
+		logs = append(logs, holder.Log)
+	}
+	return raftlog.Covering(index, logs...)
+}
+
+func (c *Comparison) logHolders(m *Member) []*Member {
+	var holders []*Member
+	if m.OwnLog() != nil {
+		holders = append(holders, m)
+	}
+	for peer, pair := range c.PairsOf(m) {
+		if pair.Relation != SameLog || peer.OwnLog() == nil || !peer.HasPayloads() {
+			continue
+		}
+		// Two peers can each agree with m and still contradict each other beyond its end.
+		if !slices.ContainsFunc(holders, func(h *Member) bool { return c.Pair(h, peer).Relation == Forked }) {
+			holders = append(holders, peer)
+		}
+	}
+	return holders
+}
+
+// isCheckable reports whether a db can be held against a log here. A digest's was when it was made.
+func isCheckable(m *Member) bool { return m.HasKeys() && m.HasValues() }
+
+func (c *Comparison) checkFrom(ctx context.Context, m *Member, entries *raftlog.Contiguous, start *logcheck.Checkpoint) (*logcheck.Result, error) {
+	options := logcheck.Options{Log: entries, Start: start}
+	if !c.options.NoCache {
+		options.Cache = &logcheck.Cache{}
+	}
+	return logcheck.Check(ctx, m.Member, options)
+}
+
+// checkWithPeerLogs checks again, with its peers' logs, each db that its own log leaves partly unchecked.
+func (c *Comparison) checkWithPeerLogs(ctx context.Context) error {
+	for _, m := range c.Where(isCheckable) {
+		check := c.extendLogOf
+		if m.OwnLog() == nil || m.Log.Last() == 0 {
+			check = c.findLogFor
+		}
+		if err := check(ctx, m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Comparison) extendLogOf(ctx context.Context, m *Member) error {
+	own, entries, known := raftlog.Covering(m.Applied(), m.Log), c.Entries(m, m.Applied()), m.Alignment()
+	reachesBack := !known.IsEmpty() && known.FirstRevision() <= m.DB.History.Compacted
+	endsLater := own.Last < m.Applied() && entries.Last > own.Last
+	startsEarlier := entries.First < own.First && (entries.FromGenesis() || !reachesBack)
+	if !endsLater && !startsEarlier {
+		return nil
+	}
+	result, err := c.checkFrom(ctx, m, entries, nil)
+	if err != nil {
+		return err
+	}
+	keepsProof := m.Best().IsClean() || !result.IsClean() || result.HasKnownStart()
+	if result.Pairing == member.Paired && result.Matched >= m.Best().Matched && keepsProof {
+		m.WithPeers, m.Peers = result, Names(c.logHolders(m)[1:])
+	}
+	return nil
+}
+
+// findLogFor checks a db that came without a log. Its index may count along a log that is not
+// here, such as the one before a restore, so a log counts only if it explains some of its revisions.
+func (c *Comparison) findLogFor(ctx context.Context, m *Member) error {
+	var lender *Member
+	for peer, pair := range c.PairsOf(m) {
+		isTried := lender != nil && c.Pair(lender, peer).Logs.Joined
+		if peer.OwnLog() == nil || !peer.HasPayloads() || pair.Relation.IsOtherCluster() || isTried {
+			continue
+		}
+		entries := c.Entries(peer, m.Applied())
+		if entry, _ := entries.Entry(m.Applied()); entry == nil || cmp.Or(m.DB.State.Term, entry.Term) != entry.Term {
+			continue
+		}
+		result, err := c.checkFrom(ctx, m, entries, nil)
+		if err != nil {
+			return err
+		}
+		explainsSome := result.Matched > 0 && (result.IsClean() || !result.Alignment.IsEmpty())
+		if explainsSome && (lender == nil || result.FaultCount < m.WithPeers.FaultCount) {
+			lender, m.WithPeers, m.Peers = peer, result, []string{peer.Name}
+		}
+	}
+	for peer, pair := range c.PairsOf(m) {
+		if lender != nil && (peer == lender || c.Pair(peer, lender).Relation == SameLog) {
+			pair.Relation = SameLog
+		}
+	}
+	return nil
+}
+
+// checkFromPeerDBs uses a peer's db as the start that a purged log lacks.
+func (c *Comparison) checkFromPeerDBs(ctx context.Context) error {
+	for _, pair := range c.Pairs {
+		if !isCheckable(pair.A) || !isCheckable(pair.B) || pair.Relation != SameLog && pair.Relation != Unknown {
+			continue
+		}
+		for _, m := range []*Member{pair.A, pair.B} {
+			var err error
+			switch peer := pair.Other(m); {
+			case m.Best().HasKnownStart() || !isSound(peer):
+			case peer.DB.History.Head < m.DB.History.Compacted:
+				err = c.replayAcrossGap(ctx, pair, m)
+			case pair.Keys.Differs != 0 && pair.Relation == SameLog && !isLocatedBy(m.Best(), pair.Keys.Differs):
+				err = c.replayFromPeerPast(ctx, m, peer)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// isLocatedBy reports whether a check has found where a fault begins, by a revision.
+func isLocatedBy(r *logcheck.Result, revision int64) bool {
+	return r.First() != nil && r.First().At.Earliest != 0 && r.First().At.Revision <= revision
+}
+
+// replayAcrossGap replays from a db that stops before m's compaction point, where nothing else
+// compares the two.
+func (c *Comparison) replayAcrossGap(ctx context.Context, pair *Pair, m *Member) error {
+	peer, entries := pair.Other(m), c.Entries(m, m.Applied())
+	if peer.Applied() >= m.Applied() || !entries.Covers(peer.Applied(), m.Applied()) {
+		return nil
+	}
+	result, err := c.checkFrom(ctx, m, entries, logcheck.CheckpointAtHead(peer.Member, entries))
+	if err != nil {
+		return err
+	}
+	first := result.First()
+	if isProof(result) && m.Best().IsClean() || first != nil && first.Reproduced {
+		m.WithPeers, m.Peers, pair.Relation = result, []string{peer.Name}, SameLog
+	}
+	if first == nil || !first.Reproduced {
+		pair.gapReplay = result
+	}
+	return nil
+}
+
+// replayFromPeerPast looks for the entry at which m left the course that the peer's db has taken. The
+// peer's earlier state is no proof of anything, so only a fault that the log itself shows is accepted.
+func (c *Comparison) replayFromPeerPast(ctx context.Context, m, peer *Member) error {
+	if m.RestoredAt() != 0 && peer.RestoredAt() == 0 {
+		return nil // m started from a backup, not from the peer's past
+	}
+	start, entries, known := peer.Best().FirstKnown, c.Entries(m, m.Applied()), m.Alignment()
+	if start == nil || start.Index >= m.Applied() || !entries.Covers(start.Index, m.Applied()) {
+		return nil
+	}
+	if start.Keys.Revision > m.DB.History.Compacted || !known.IsEmpty() && start.Index > known.Start() {
+		return nil // m's own check began earlier
+	}
+	unproved := *start
+	unproved.Origin = logcheck.Inferred
+	result, err := c.checkFrom(ctx, m, entries, &unproved)
+	if err == nil && isShownByLog(result.First(), m, start) {
+		m.WithPeers, m.Peers = result, []string{peer.Name}
+	}
+	return err
+}
+
+// isShownByLog reports whether a fault of m, found by a replay from a peer's state, cannot as well be
+// an earlier fault of that peer. One write too many on the peer looks like one too few on m.
+func isShownByLog(fault *logcheck.Fault, m *Member, start *logcheck.Checkpoint) bool {
+	if fault == nil || fault.At.Earliest == 0 || fault.Kind == logcheck.Unexplained || fault.Kind == logcheck.Departed {
+		return false
+	}
+	if fault.At.Index != 0 && fault.Kind != logcheck.Repeated {
+		return true
+	}
+	// A record from between the start and the fault shows that the two were level until then.
+	for range m.DB.History.Between(start.Keys.Revision, fault.At.Earliest-1) {
+		return true
+	}
+	return false
+}

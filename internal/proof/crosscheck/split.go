@@ -1,0 +1,161 @@
+package crosscheck
+
+import (
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+)
+
+// findSplit sharpens what the records show with what the logs add.
+func (p *Pair) findSplit() *proof.Location {
+	if p.Keys == nil || p.Relation == Unrelated {
+		return nil
+	}
+	var split proof.Location
+	switch {
+	case p.Keys.Exact || p.HasAlteredRecord():
+		split = proof.At(p.Keys.Differs, 0)
+	case p.Keys.Differs != 0:
+		split = proof.AtOrBefore(p.Keys.Differs)
+	case p.CountMismatch != nil:
+		split = p.CountMismatch.At
+	case p.Relation == SameLog && p.gapReplay.First() != nil && p.Other(p.later()).Best().IsClean():
+		// The log does not lead from one db to the other. Either may be the wrong one.
+		split = proof.AtOrBefore(p.gapReplay.First().At.Revision)
+	default:
+		return nil
+	}
+	if byLog, found := p.splitOfAlignments(); found && !split.IsExact() && byLog.Revision <= split.Revision {
+		return &byLog
+	}
+	if split.IsExact() && !p.Relation.IsOtherCluster() {
+		split.Index = p.indexOf(split.Revision)
+	}
+	return &split
+}
+
+// later is the member with the higher compaction point.
+func (p *Pair) later() *Member {
+	if p.A.DB.History.Compacted > p.B.DB.History.Compacted {
+		return p.A
+	}
+	return p.B
+}
+
+// HasAlteredRecord reports whether the first difference is one of content alone. Among survivors,
+// skipped writes can look the same, if the keys are rewritten in rounds. But they leave a member
+// short of revisions.
+func (p *Pair) HasAlteredRecord() bool {
+	if p.Keys == nil || p.Keys.Altered == 0 {
+		return false
+	}
+	index := min(p.A.Applied(), p.B.Applied())
+	if a, b := p.A.RevisionAt(index), p.B.RevisionAt(index); p.Relation == SameLog && a != 0 && b != 0 {
+		return a == b
+	}
+	return p.Keys.EqualAfter || p.Keys.Exact
+}
+
+// splitOfAlignments finds the first entry after which the two are at different revisions, or at
+// which conflicting entries wrote. That holds even where compaction has erased the revision.
+func (p *Pair) splitOfAlignments() (split proof.Location, found bool) {
+	a, b, conflict := p.A.Alignment(), p.B.Alignment(), p.Logs.FirstConflict
+	start, end := max(a.Start(), b.Start()), min(a.End(), b.End())
+	// Without a known start, an alignment among identical writes is one of several that fit.
+	if !p.A.Best().HasKnownStart() || !p.B.Best().HasKnownStart() || p.Relation != SameLog && conflict <= start {
+		return split, false
+	}
+	for index := start; index <= end; index++ {
+		switch x, y := a.Revision(index), b.Revision(index); {
+		case x == 0 || y == 0 || x != y && index == start:
+			return split, false
+		case x != y:
+			return proof.At(min(x, y)+1, index), true
+		case conflict != 0 && index >= conflict && a.Outcome(index) == model.Wrote:
+			return proof.At(x, index), true
+		}
+	}
+	return split, false
+}
+
+// indexOf returns the entry that the two first handled differently, given the revision; or 0.
+func (p *Pair) indexOf(revision int64) uint64 {
+	first := uint64(0)
+	for _, m := range []*Member{p.A, p.B} {
+		a := m.Alignment()
+		if fault := m.Best().First(); fault != nil && fault.At.Revision <= revision && fault.Kind != logcheck.Unexplained {
+			if fault.At.Revision < revision {
+				return 0
+			}
+			return fault.At.Index
+		}
+		index := a.Index(revision)
+		if index == 0 && m.DB.History.Head >= revision && a.FirstRevision() >= revision {
+			return 0 // it lies before this member's log
+		}
+		if index != 0 && (first == 0 || index < first) {
+			first = index
+		}
+	}
+	// Two that were already at different revisions parted earlier, among identical writes.
+	x, y := p.A.Alignment().Revision(first-1), p.B.Alignment().Revision(first-1)
+	hadParted := x != y && x != 0 && y != 0
+	if p.Relation == SameLog && hadParted && p.A.Best().IsClean() && p.B.Best().IsClean() {
+		return 0
+	}
+	return first
+}
+
+// Refuser returns the member that wrote nothing at the split's entry while the other wrote, or nil.
+func (p *Pair) Refuser() *Member {
+	if p.Split == nil || p.Split.Index == 0 || p.Relation != SameLog {
+		return nil
+	}
+	for _, m := range []*Member{p.A, p.B} {
+		if m.Alignment().Outcome(p.Split.Index).IsRefusal() && p.Other(m).Alignment().Outcome(p.Split.Index) == model.Wrote {
+			return m
+		}
+	}
+	return nil
+}
+
+// sighting is a fault or a split, with the members that it concerns.
+type sighting struct {
+	proof.Location
+	members []*Member
+}
+
+// accountsFor reports whether s is a sharper view of other: it lies within it, on one of its members.
+func (s *sighting) accountsFor(other *sighting) bool {
+	isWithin := other.Earliest <= s.Earliest && s.Revision <= other.Revision
+	isSharper := s.Earliest > other.Earliest || s.Earliest != 0 && s.Revision < other.Revision
+	return isWithin && isSharper && slices.ContainsFunc(s.members, func(m *Member) bool { return slices.Contains(other.members, m) })
+}
+
+// findFirst returns the earliest of all faults and splits.
+func (c *Comparison) findFirst() *proof.Location {
+	var all []*sighting
+	for _, m := range c.Members {
+		if m.Blame != nil {
+			all = append(all, &sighting{m.Blame.At, []*Member{m}})
+		}
+	}
+	for _, pair := range c.Pairs {
+		if pair.Split != nil {
+			all = append(all, &sighting{*pair.Split, []*Member{pair.A, pair.B}})
+		}
+	}
+	var first *proof.Location
+	for _, next := range all {
+		if slices.ContainsFunc(all, func(other *sighting) bool { return other.accountsFor(next) }) {
+			continue
+		}
+		if first == nil {
+			first = new(next.Location)
+		}
+		*first = first.Earlier(next.Location)
+	}
+	return first
+}

@@ -1,0 +1,13 @@
+// Package proof says how sure a conclusion is. Its subpackages draw the conclusions:
+//
+//   - logcheck holds one db against one log. "m2 skipped entry 405" is decided in its explain.go,
+//     or in compacted.go if compaction has erased the revision.
+//   - crosscheck holds member against member, and says who is proved wrong.
+//   - startup says whether etcd would start on a member's files.
+//
+// That a member is wrong, and where it went wrong, are separate conclusions. A fault is reported
+// only if the first is proved. Its [Location] has a [Basis], which says how much of the second is.
+//
+// A proof assumes the fewest faults that give the evidence: enough faults could give any db.
+// docs/method.md has the argument and an example.
+package proof

@@ -1,0 +1,75 @@
+package logcheck
+
+import (
+	"bytes"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
+	"github.com/etcd-forensics/etcd-forensics/wal"
+)
+
+// FaultKind is the way in which a db departs from a log.
+type FaultKind string
+
+// The kinds of fault. The names are stored in digests.
+const (
+	Skipped      FaultKind = "skipped"        // a run of writes is absent, and later revisions moved up
+	Absent       FaultKind = "absent"         // the entry's revision is a hole
+	Repeated     FaultKind = "repeated"       // revisions repeat earlier entries
+	Altered      FaultKind = "altered"        // the right place holds other content
+	Unexplained  FaultKind = "unexplained"    // no entry wrote this revision
+	NotRefused   FaultKind = "not-refused"    // the db holds a write that every release refuses
+	AheadOfIndex FaultKind = "ahead-of-index" // the db holds entries that it does not count as applied
+	Regressed    FaultKind = "regressed"      // revision numbers were given out again
+	OtherBase    FaultKind = "other-base"     // the db held keys before the log's first entry
+	Departed     FaultKind = "departed"       // the db is wrong, and the evidence does not show how
+)
+
+// Fault is a proof that the db is not what the log dictates.
+type Fault struct {
+	Kind FaultKind
+	At   proof.Location
+	// Entry is the one that is proved to be concerned. Its Index is 0 if there is none. It need not be
+	// the first to be: At.Index says that.
+	Entry Entry
+	// Among holds the entries at which the fault may begin, if there are several.
+	Among raftlog.Run
+	// Count is the number of writes concerned.
+	Count int64
+	// Reproduced is set if replaying the log with just this fault gives the db's compacted keys.
+	Reproduced bool
+	// Exhausted is set if every known fault was tried at every entry, and none gives the db.
+	Exhausted bool
+}
+
+// Entry says what an entry asks for.
+type Entry struct {
+	Index, Term uint64
+	Request     wal.Kind
+	// Key is one that it writes, or one that shows the fault if there is no entry.
+	Key      []byte
+	IsDelete bool
+	// Anonymous and AuthRevision are from the request's header.
+	Anonymous    bool
+	AuthRevision uint64
+}
+
+// describe reads the entry at index, which may be 0. write is a record that it concerns, or nil.
+func (c *checker) describe(index uint64, write *keyspace.Record) Entry {
+	entry := Entry{Index: index}
+	if write != nil {
+		entry.Key, entry.IsDelete = bytes.Clone(c.db.Table.Key(write.Key)), write.Tombstone
+	}
+	if index == 0 {
+		return entry
+	}
+	step := c.step(index)
+	entry.Request, entry.Term = step.Kind, step.Entry.Term
+	entry.Anonymous, entry.AuthRevision = step.User == "", step.AuthRevision
+	if writes := step.Op.Writes(); write == nil && len(writes) > 0 {
+		entry.Key, entry.IsDelete = bytes.Clone(writes[0].Key), writes[0].Type == request.Delete
+	}
+	return entry
+}

@@ -1,0 +1,58 @@
+package logcheck
+
+// limits bound the searches. One that is reached ends a search, and the result says so: by a Gap, or
+// by a location that is proof.NotSearched. Tests lower them, to see both sides of each.
+type limits struct {
+	// replays is how many entries the search for a compacted fault may apply, besides replaysPerEntry
+	// for each entry of the log. It is about two seconds of work.
+	replays, replaysPerEntry int64
+	// shortRepeat is the longest run of writes that is tried as applied twice before runs of skipped
+	// writes are. A restart repeats what one backend commit held, which is mostly little.
+	shortRepeat int
+
+	// repeatReach is how many entries back a repeated run may begin. etcd commits its backend, and so
+	// saves the applied index, at least every 10,000 operations.
+	repeatReach uint64
+	// runs is how many repeated runs, and how many skipped ones, are followed. Only identical writes
+	// give more than one.
+	runs int
+	// nearBefore and nearAfter are how far from a later fault its explanation is looked for first.
+	// The first fault always gets the whole search.
+	nearBefore, nearAfter uint64
+	// fruitlessSearches is how often the whole search may fail before later faults go without it.
+	// Each costs a pass over the log.
+	fruitlessSearches int
+	// unexplained is how many revisions no entry may account for, besides one in a hundred, before
+	// the walk stops.
+	unexplained int64
+
+	// guesses is how many of the latest guesses a fault calls into question, and rewalks how many of
+	// them are taken back, at the cost of one walk each.
+	guesses, rewalks int
+
+	// anchors is how many places are tried at which a purged log may meet the db, and holders how many
+	// revisions with the same put are candidates for one entry.
+	anchors, holders int
+	// points is how many a backward search may visit. Each is held in memory.
+	points int
+	// samples is how many matches, at each of three places in a walk, are tested for being the only one possible.
+	samples int
+	// coincidences is how many logged requests may each have been sent before the log starts as well,
+	// as when clients retry across an election. Up to there, a fault that assumes otherwise is a Gap.
+	coincidences int64
+	// ranges is how many range deletes are followed back when survivors are held against the log.
+	ranges int
+
+	// forcedCut is how many entries that --force-new-cluster cut from the log are put back on trial.
+	forcedCut int
+	// faults is how many faults are kept. All are counted.
+	faults int
+}
+
+var defaultLimits = limits{
+	replays: 2_000_000, replaysPerEntry: 8, shortRepeat: 4,
+	repeatReach: 10_000, runs: 256, nearBefore: 64, nearAfter: 4096, fruitlessSearches: 2, unexplained: 40,
+	guesses: 64, rewalks: 32,
+	anchors: 8, holders: 4, points: 250_000, samples: 64, coincidences: 2, ranges: 256,
+	forcedCut: 64, faults: 16,
+}

@@ -1,0 +1,65 @@
+package logcheck
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+)
+
+// uniqueMatches are the revisions of a walk that no other entry could have made: the log asks for their
+// put once, and the db holds it once. They tie log and db together. Other matches can be shifted
+// along a stream of identical writes.
+type uniqueMatches struct {
+	// first is the earliest, or 0 if there is none.
+	first int64
+	// beforeFault counts those before the walk's first fault; all, if it has none.
+	beforeFault int64
+}
+
+// uniqueMatchesOf looks at the first revisions of a walk, and at those on each side of its first fault.
+func (s *anchorSearch) uniqueMatchesOf(r *Result) (unique uniqueMatches) {
+	c, a := s.c, &r.Alignment
+	if a.IsEmpty() {
+		return unique
+	}
+	faultAt := a.revisionAfter(a.End()) + 1
+	if r.FaultCount > 0 {
+		faultAt = r.First().At.Revision
+	}
+	sampled := map[put]int64{}
+	samples := int64(c.limits.samples)
+	for _, span := range []keyspace.Range{{First: a.FirstRevision() + 1, Last: a.FirstRevision() + samples}, {First: faultAt - samples, Last: faultAt + samples}} {
+		for record := range c.db.Between(max(span.First, a.FirstRevision()+1), span.Last) {
+			index := a.writerOf(record.Revision)
+			isCredited := index != 0 && a.revisionAfter(index-1) == record.Revision-1
+			if isCredited && !record.Tombstone && c.yields(index, record.Revision, s.control) && !c.db.RepeatsContent(record) {
+				sampled[putOf(record)] = record.Revision
+			}
+		}
+	}
+	s.dropRepeated(sampled, a)
+	for _, revision := range slices.Compact(slices.Sorted(maps.Values(sampled))) {
+		unique.first = cmp.Or(unique.first, revision)
+		if revision < faultAt {
+			unique.beforeFault++
+		}
+	}
+	return unique
+}
+
+// dropRepeated removes the puts that another entry asks for too.
+func (s *anchorSearch) dropRepeated(sampled map[put]int64, a *Alignment) {
+	c := s.c
+	// What an entry that wrote has asked for is in the db, so only the others need to be read.
+	for index := c.log.First; index <= c.end && len(sampled) > 0 && !c.interrupted(index); index++ {
+		if a.outcomeOf(index) == model.Wrote || !c.canWrite(index) {
+			continue
+		}
+		for _, logged := range c.loggedPuts(index, index) {
+			delete(sampled, logged)
+		}
+	}
+}

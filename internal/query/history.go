@@ -1,0 +1,102 @@
+package query
+
+import (
+	"context"
+	"math"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+)
+
+// History is one member's revisions. Where the db has compacted them, a replay of the log may stand in.
+type History struct {
+	*incident.Member
+	// The revisions after ReplayedFrom, up to ReplayedTo, come from the replay. Both are 0 if there is none.
+	ReplayedFrom, ReplayedTo int64
+	replayed                 *keyspace.History
+}
+
+// Histories returns those of the members that have keys, from a revision on.
+func Histories(ctx context.Context, in *incident.Incident, from int64) ([]*History, error) {
+	var histories []*History
+	for _, m := range in.Where((*incident.Member).HasKeys) {
+		h, err := historyOf(ctx, in, m, from)
+		if err != nil {
+			return nil, err
+		}
+		histories = append(histories, h)
+	}
+	return histories, nil
+}
+
+// historyOf replays compacted revisions, if from is one, as far as m is proved to have followed the log.
+func historyOf(ctx context.Context, in *incident.Incident, m *incident.Member, from int64) (*History, error) {
+	h, check, last := &History{Member: m}, m.Best(), m.DB.History.Compacted
+	if fault := check.First(); fault != nil {
+		last = min(last, fault.At.Earliest-1)
+	}
+	start := check.FirstKnown
+	if !check.HasKnownStart() || start == nil || last <= start.Keys.Revision || from > last {
+		return h, nil
+	}
+	goal := logcheck.Goal{Index: m.Applied(), Revision: last, Follow: &check.Alignment}
+	replayed, err := logcheck.Replay(ctx, in.Entries(m, start.Index), start, goal)
+	if err != nil {
+		return nil, err
+	}
+	h.replayed, h.ReplayedFrom, h.ReplayedTo = replayed.History, start.Keys.Revision, replayed.History.Head
+	return h, nil
+}
+
+// IsReplayed reports whether a revision's records come from the replay.
+func (h *History) IsReplayed(revision int64) bool {
+	return h.ReplayedFrom < revision && revision <= h.ReplayedTo
+}
+
+// IsWhole reports whether all records of a revision are known, and not just its survivors.
+func (h *History) IsWhole(revision int64) bool {
+	return h.IsReplayed(revision) || revision > h.DB.History.Compacted
+}
+
+// WholeFrom is the revision from which on every later one is whole.
+func (h *History) WholeFrom() int64 {
+	if h.ReplayedTo >= h.DB.History.Compacted {
+		return h.ReplayedFrom
+	}
+	return h.DB.History.Compacted
+}
+
+// recordsAt returns the history in which to look for a revision's records.
+func (h *History) recordsAt(revision int64) *keyspace.History {
+	if h.IsReplayed(revision) {
+		return h.replayed
+	}
+	return h.DB.History
+}
+
+// keysAt returns the history in which to look for the keys as they were at a revision.
+func (h *History) keysAt(revision int64) *keyspace.History {
+	if h.replayed != nil && revision == h.ReplayedFrom {
+		return h.replayed
+	}
+	return h.recordsAt(revision)
+}
+
+// noRevision is later than every revision.
+const noRevision = math.MaxInt64
+
+// next returns the first revision from the given one on that has records, or noRevision.
+func (h *History) next(from int64) int64 {
+	if h.IsReplayed(from) {
+		return from
+	}
+	next := int64(noRevision)
+	if stored := h.DB.History; stored.Search(from) < stored.Len() {
+		next = stored.At(stored.Search(from)).Revision
+	}
+	if h.replayed != nil && from <= h.ReplayedFrom {
+		return min(next, h.ReplayedFrom+1)
+	}
+	return next
+}

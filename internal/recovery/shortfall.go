@@ -1,0 +1,36 @@
+package recovery
+
+import (
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+)
+
+// ShortfallKind is a way in which a State is not exact.
+type ShortfallKind int
+
+// The kinds of shortfall. Each says which fields of the Shortfall it sets.
+const (
+	UnreadableRevisions ShortfallKind = iota + 1 // of the Source's member, in part made up for by salvaged records
+	UnreadableBuckets                            // of the Source's member
+	BadChecksum                                  // of the Source's member
+	KnownWrong                                   // the Source's member is, and no log reaches back to its fault
+	EntriesMissing                               // Entries are in no log
+	LogEndUnreadable                             // after Index
+	UnknownRequest                               // at Index, before which the state stops
+	GuessedOutcomes                              // of writes that Variants decide
+	LaterAuth                                    // users and roles are those of entry Index
+	AuthChangesLeftOut                           // after entry Index
+	GuessedTTLs                                  // of Count leases, which get FallbackTTL
+)
+
+// FallbackTTL is the TTL, in seconds, of a lease whose grant is in no db or log.
+const FallbackTTL = 60
+
+// Shortfall is one way in which a State is not exact.
+type Shortfall struct {
+	Kind     ShortfallKind
+	Index    uint64
+	Entries  raftlog.Run
+	Count    int
+	Variants model.Variant
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"testing"
 
@@ -20,7 +21,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error { env.Setenv("DATA", fixtures.Path("")); return nil },
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"incident": func(ts *testscript.TestScript, _ bool, arguments []string) {
-				ts.Check(fixtures.UnpackTo(ts.MkAbs(arguments[0]), arguments[0]))
+				ts.Check(fixtures.UnpackTo(filepath.Join(ts.Getenv("WORK"), arguments[0]), arguments[0]))
 			},
 			"exits": func(ts *testscript.TestScript, _ bool, arguments []string) {
 				code := 0

@@ -25,7 +25,11 @@ func (d *diagnosis) consequences(m *incident.Member) string {
 	}
 	var parts []string
 	if missed := later(d.Departures[m].Missed); missed > 0 {
-		parts = append(parts, fmt.Sprintf("%s that should have succeeded did not on %s.", prose.Count(missed, "later write"), m.Name))
+		count := prose.Count(missed, "later write")
+		if int64(missed) < m.Blame.Count-1 && m.Blame.Kind == logcheck.Skipped {
+			count = "At least " + count // the peers that show them stop earlier
+		}
+		parts = append(parts, fmt.Sprintf("%s that should have succeeded did not on %s.", count, m.Name))
 	}
 	if extra := later(d.Departures[m].Extra); extra > 0 {
 		parts = append(parts, fmt.Sprintf("%s succeeded only on %s.", prose.Count(extra, "write"), m.Name))

@@ -180,7 +180,7 @@ func (d *diagnosis) skipped(f *Finding, m *incident.Member, who string) {
 	}
 	if blame.Count > 1 {
 		f.Headline = who + " skipped committed writes"
-		f.Message += fmt.Sprintf(" That began a run of %d skipped writes.", blame.Count)
+		f.Message += fmt.Sprintf(" It is one of %d writes that it skipped in a row.", blame.Count)
 	}
 	f.Message = prose.Sentences(f.Message, ambiguity(blame))
 	holders := d.Where(func(other *incident.Member) bool {
@@ -271,6 +271,8 @@ func (d *diagnosis) departed(f *Finding, m *incident.Member, who string) {
 	case blame.Exhausted:
 		f.Proof = "A replay of the log does not arrive at its keys. No single skipped or repeated entry gives this db, " +
 			"and compaction has erased the records that would show where."
+	case blame.At.Limit == proof.ReplayLimit:
+		f.Proof = "A replay of the log does not arrive at its keys."
 	default:
 		f.Proof = "Wherever the log is taken to meet this db, it dictates other keys or revisions."
 	}

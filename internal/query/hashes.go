@@ -78,7 +78,7 @@ type HashCheck struct {
 	A, B *incident.Member
 	// Their hashes differ at Revision, and are equal at EqualAt unless that is 0.
 	Revision, EqualAt int64
-	// IsOffline is set if their release has `etcdutl hashkv`. Otherwise it takes running members.
+	// IsOffline is set if their release's `etcdutl hashkv` can read these dbs. Otherwise it takes running members.
 	IsOffline bool
 }
 
@@ -97,7 +97,8 @@ func FindHashCheck(in *incident.Incident) *HashCheck {
 		}
 		line := min(pair.A.Release(), pair.B.Release())
 		check := &HashCheck{A: pair.A, B: pair.B, Revision: min(max(keys.Differs, keys.From+1), keys.To)}
-		check.IsOffline = !line.MayHave(release.NoOfflineHashKV)
+		wouldPanic := line.MayHave(release.OfflineHashKVPanicsOnLeases) && (a.HasLeases() || b.HasLeases())
+		check.IsOffline = !line.MayHave(release.NoOfflineHashKV) && !wouldPanic
 		if keys.Differs > keys.From+1 {
 			check.EqualAt = keys.Differs - 1
 		}

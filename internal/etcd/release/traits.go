@@ -118,6 +118,9 @@ var (
 	NoHashKV = Trait{Last: 2}
 	// NoOfflineHashKV: there is no `etcdutl hashkv`. It has had --rev from the start (#15965).
 	NoOfflineHashKV = Trait{Last: 5}
+	// OfflineHashKVPanicsOnLeases: `etcdutl hashkv` opens the store without a lessor, and so dies if a
+	// key has a lease. See calculateHashKV.
+	OfflineHashKVPanicsOnLeases = Trait{Last: 6}
 	// HashKVRefusesCompactionPoint: a hash at exactly the compaction revision cannot be computed, and
 	// fails as compacted. See hashByRev in mvcc/kvstore.go.
 	HashKVRefusesCompactionPoint = Trait{Last: 5, dropped: patches{4: 27, 5: 10}}

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 	"strings"
@@ -158,17 +157,22 @@ func (p *Text) Election(e *report.Election) {
 func (p *Text) leaders(leaders []report.Leader) {
 	rows := [][]string{{"from revision", "until", "lease", "key"}}
 	if len(leaders) > 0 && leaders[0].Holder != nil {
-		rows[0][2] = "holder"
+		rows[0] = []string{"from revision", "until", "Lease and holder"}
 	}
 	for _, leader := range leaders {
-		from, key := fmt.Sprint(leader.FromRevision), leader.Text()
+		row := []string{fmt.Sprint(leader.FromRevision), strings.Replace(shown(leader.ToRevision), "-", "now", 1)}
 		if leader.HeldEarlier {
-			from += " or before"
+			row[0] += " or before"
 		}
-		if leader.Value != nil {
-			key += " = " + valueText(leader.Value)
+		switch {
+		case leader.Holder != nil:
+			row = append(row, leader.Text()+": "+*leader.Holder)
+		case leader.Value != nil:
+			row = append(row, shown(leader.Lease), leader.Text()+" = "+valueText(leader.Value))
+		default:
+			row = append(row, shown(leader.Lease), leader.Text())
 		}
-		rows = append(rows, []string{from, strings.Replace(shown(leader.ToRevision), "-", "now", 1), shown(cmp.Or(leader.Holder, leader.Lease)), key})
+		rows = append(rows, row)
 	}
 	p.table("  ", rows)
 }

@@ -146,15 +146,17 @@ func (c *Comparison) replayAcrossGap(ctx context.Context, pair *Pair, m *Member)
 	if peer.Applied() >= m.Applied() || !entries.Covers(peer.Applied(), m.Applied()) {
 		return nil
 	}
-	result, err := c.checkFrom(ctx, m, entries, logcheck.CheckpointAtHead(peer.Member, entries))
+	start := logcheck.CheckpointAtHead(peer.Member, entries)
+	result, err := c.checkFrom(ctx, m, entries, start)
 	if err != nil {
 		return err
 	}
 	first := result.First()
-	if isProof(result) && m.Best().IsClean() || first != nil && first.Reproduced {
+	isConvicted := first != nil && first.Reproduced && (peer.Best().HasKnownStart() || isShownByLog(first, m, start))
+	if isProof(result) && m.Best().IsClean() || isConvicted {
 		m.WithPeers, m.Peers, pair.Relation = result, []string{peer.Name}, SameLog
 	}
-	if first == nil || !first.Reproduced {
+	if !isConvicted {
 		pair.gapReplay = result
 	}
 	return nil
@@ -176,7 +178,7 @@ func (c *Comparison) replayFromPeerPast(ctx context.Context, m, peer *Member) er
 	unproved := *start
 	unproved.Origin = logcheck.Inferred
 	result, err := c.checkFrom(ctx, m, entries, &unproved)
-	if err == nil && isShownByLog(result.First(), m, start) {
+	if err == nil && isShownByLog(result.First(), m, &unproved) {
 		m.WithPeers, m.Peers = result, []string{peer.Name}
 	}
 	return err
@@ -188,11 +190,17 @@ func isShownByLog(fault *logcheck.Fault, m *Member, start *logcheck.Checkpoint) 
 	if fault == nil || fault.At.Earliest == 0 || fault.Kind == logcheck.Unexplained || fault.Kind == logcheck.Departed {
 		return false
 	}
-	if fault.At.Index != 0 && fault.Kind != logcheck.Repeated {
-		return true
+	// The peer may hold another version of that record's key for a fault of its own, but no other value.
+	if fault.Kind == logcheck.Altered {
+		return fault.At.Index != 0 && !fault.HasLoggedValue
 	}
 	// A record from between the start and the fault shows that the two were level until then.
-	for range m.DB.History.Between(start.Keys.Revision, fault.At.Earliest-1) {
+	// An inferred start may itself be off by that write, so there it must be one that the replay has made.
+	first := start.Keys.Revision
+	if start.Origin == logcheck.Inferred {
+		first++
+	}
+	for range m.DB.History.Between(first, fault.At.Earliest-1) {
 		return true
 	}
 	return false

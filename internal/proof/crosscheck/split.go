@@ -27,13 +27,23 @@ func (p *Pair) findSplit() *proof.Location {
 	default:
 		return nil
 	}
-	if byLog, found := p.splitOfAlignments(); found && !split.IsExact() && byLog.Revision <= split.Revision {
-		return &byLog
+	if !split.IsExact() {
+		byLog, found := p.splitOfAlignments()
+		if found && byLog.Revision <= split.Revision && isGoodUpTo(p.A, byLog.Revision) && isGoodUpTo(p.B, byLog.Revision) {
+			return &byLog
+		}
 	}
 	if split.IsExact() && !p.Relation.IsOtherCluster() {
 		split.Index = p.indexOf(split.Revision)
 	}
 	return &split
+}
+
+// isGoodUpTo reports whether a member's first fault is known to lie after a revision. If it may not, the
+// fault says more about the place than the alignment does.
+func isGoodUpTo(m *Member, revision int64) bool {
+	fault := m.Best().First()
+	return fault == nil || fault.At.Earliest > revision
 }
 
 // later is the member with the higher compaction point.
@@ -92,8 +102,8 @@ func (p *Pair) indexOf(revision int64) uint64 {
 			return fault.At.Index
 		}
 		index := a.Index(revision)
-		if index == 0 && m.DB.History.Head >= revision && a.FirstRevision() >= revision {
-			return 0 // it lies before this member's log
+		if index == 0 && m.DB.History.Head >= revision {
+			return 0 // an earlier entry may have made it, by being applied twice
 		}
 		if index != 0 && (first == 0 || index < first) {
 			first = index

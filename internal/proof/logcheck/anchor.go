@@ -17,7 +17,9 @@ type anchorSearch struct {
 	control        *model.ControlState
 	lastAuthChange uint64
 	walks          []*Result
-	hasRunOut      bool // of anchors
+	hasRunOut      bool                      // of anchors
+	unique         map[*Result]uniqueMatches // of the walks that were asked about
+	lastWrites     *lastWrites
 	isReanchored   bool
 }
 
@@ -30,7 +32,7 @@ func (c *checker) checkWithoutStart() *Result {
 	case c.top < c.db.Compacted:
 		return unchecked(Gap{Kind: CompactedUnreadable})
 	}
-	s := &anchorSearch{c: c}
+	s := &anchorSearch{c: c, unique: map[*Result]uniqueMatches{}}
 	s.deriveControl()
 	var earliest point
 	for earliest = range c.traceBack(s.control) {
@@ -136,19 +138,29 @@ func (s *anchorSearch) holders(last int64) map[uint64][]int64 {
 // hash only picks candidates, so a collision is harmless.
 func (p put) hash() uint64 { return p.value.Lo + uint64(p.key)*0x9e3779b97f4a7c15 }
 
-// try walks from an anchor, after moving it back to where the log or the retained history starts, or
-// else as far as entries fit before it.
+// try adds a walk that passes through an anchor, from where the log or the retained history starts.
+// If none does, the walk starts as far back as entries fit before the anchor.
 func (s *anchorSearch) try(anchor point) {
-	start := point{anchor.index - 1, anchor.revision - 1}
-	for p := range s.backward().from(start) {
-		if p.revision < start.revision || s.isWholeStart(p) {
-			start = p
+	before := point{anchor.index - 1, anchor.revision - 1}
+	furthest, walks := before, 0
+	for p := range s.backward().from(before) {
+		if !s.isWholeStart(p) {
+			if p.revision < furthest.revision {
+				furthest = p
+			}
+			continue
 		}
-		if s.isWholeStart(p) {
+		// A walk knows more of the leases than the search does, and may not get through.
+		r := s.walkFrom(p.index, p.revision)
+		if r.FaultCount == 0 || r.First().At.Revision > anchor.revision {
+			s.walks = append(s.walks, r)
+			return
+		}
+		if walks++; walks == s.c.limits.anchors {
 			break
 		}
 	}
-	s.walks = append(s.walks, s.walkFrom(start.index, start.revision))
+	s.walks = append(s.walks, s.walkFrom(furthest.index, furthest.revision))
 }
 
 func (s *anchorSearch) backward() *backward {
@@ -188,8 +200,12 @@ func (s *anchorSearch) isWhole(r *Result) bool {
 
 // explainsAll reports whether no other anchor could match more.
 func (s *anchorSearch) explainsAll(r *Result) bool {
-	if r.FaultCount > 0 || !s.isWhole(r) {
+	if !s.isWhole(r) {
 		return false
+	}
+	if r.FaultCount > 0 {
+		matchesAll := r.Matched == s.c.db.Head-s.c.db.Compacted
+		return matchesAll && s.uniqueMatchesOf(r).beforeFault > s.c.limits.coincidences
 	}
 	if r.Alignment.FirstRevision() == s.c.db.Compacted {
 		return true

@@ -95,7 +95,8 @@ func (s *search) findFits(faultless *attempt, isSettled bool) []fitting {
 			arrival: position{end, faultless.History.Head, control{ControlState: faultless.Control}},
 		})
 	}
-	for _, hypotheses := range []iter.Seq[hypothesis]{proposed.mechanisms, proposed.short, proposed.madeUpFor} {
+	likeliestFirst := []iter.Seq[hypothesis]{proposed.mechanisms, proposed.skips, proposed.shortRepeats, proposed.madeUpFor}
+	for _, hypotheses := range likeliestFirst {
 		fits = append(fits, s.tryAll(faultless, hypotheses)...)
 	}
 	fits = s.best(fits)
@@ -189,6 +190,7 @@ func (s *search) conclude(faultless *attempt, fits []fitting) *Result {
 	a.leaveOut(unproved)
 	if index := fault.At.Index; index != 0 {
 		fault.Entry = s.c.describe(index, s.writeOf(faultless, one))
+		fault.HasLoggedValue = one.kind == Altered && one.faults > faultless.overlap.Altered
 		// A write that a drifted auth revision denies is skipped too.
 		if fault.Kind == Skipped && !a.IsEmpty() {
 			a.outcomes[index-a.start] = model.Skipped

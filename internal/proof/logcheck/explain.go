@@ -41,17 +41,22 @@ func (w *walker) explain(writes []keyspace.Record) {
 		}
 		explanations = append(explanations, replaced, explanation{kind: Unexplained, resume: w.at.trial(index-1, revision+1)})
 	}
-	best, isOnlyKind := w.choose(explanations)
+	best, rivals := w.choose(explanations)
 	if w.result.FaultCount == 0 && explanations[0].kind == Skipped && len(stored) > 0 {
 		// The entry that seemed to end the run may only be like the one that did.
 		reach := explanations[0].resume.index - index + c.limits.nearAfter
 		if best.kind != Skipped {
 			reach = c.end
 		}
-		best, isOnlyKind = w.choose(append(w.asSkipped(reach, c.limits.runs), explanations[1:]...))
+		best, rivals = w.choose(append(w.c.asSkipped(&w.at, reach, c.limits.runs), explanations[1:]...))
 	}
 	if w.result.FaultCount == 0 {
-		w.resumed = point{best.resume.index, best.resume.revision}
+		w.resumed = best.resume.point()
+		if best.kind == Skipped {
+			w.caughtUp = w.resumed
+		} else if explanations[0].kind == Skipped {
+			w.caughtUp = explanations[0].resume.point()
+		}
 	}
 	switch {
 	case best.kind == Skipped:
@@ -71,42 +76,49 @@ func (w *walker) explain(writes []keyspace.Record) {
 		w.report(best.kind, best.first, stored[0], best.resume.revision-revision)
 		w.passOver(best.resume.revision)
 	}
-	if !isOnlyKind {
-		w.latest.Kind, w.latest.At.Index, w.latest.Entry = Departed, 0, c.describe(0, stored[0])
-		w.result.Alignment.leaveOut(raftlog.Run{First: index, Last: max(best.resume.index, index)})
-	}
+	w.allowFor(rivals, best, index)
 	if best.rank() < 2 {
 		w.noteUnexplained()
 	}
 }
 
-// choose returns the explanation that gets furthest, and whether all that tie with it are of its kind.
-func (w *walker) choose(explanations []explanation) (best explanation, isOnlyKind bool) {
-	rivals := make([]position, len(explanations))
+// choose returns the explanation that gets furthest, and those that are just as good.
+func (w *walker) choose(explanations []explanation) (best explanation, rivals []explanation) {
+	positions := make([]position, len(explanations))
 	for i, e := range explanations {
-		rivals[i] = e.resume.trial(e.resume.index, e.resume.revision)
+		positions[i] = e.resume.trial(e.resume.index, e.resume.revision)
 	}
-	for _, i := range slices.Sorted(slices.Values(w.c.furthest(rivals))) {
+	for _, i := range slices.Sorted(slices.Values(w.c.furthest(positions))) {
 		switch e := explanations[i]; {
 		case best.kind == "" || e.rank() > best.rank():
-			best, isOnlyKind = e, true
-		case e.rank() == best.rank() && e.kind != best.kind:
-			isOnlyKind = false
+			best, rivals = e, nil
+		case e.rank() == best.rank():
+			rivals = append(rivals, e)
 		}
 	}
-	return best, isOnlyKind
+	return best, rivals
+}
+
+// allowFor withdraws from the fault that was just reported, at the entry at index, what its rivals dispute.
+func (w *walker) allowFor(rivals []explanation, best explanation, index uint64) {
+	for _, rival := range rivals {
+		w.latest.mayAlsoBe(&Fault{Kind: rival.kind, Entry: Entry{Index: rival.first}})
+		if rival.kind != best.kind {
+			w.result.Alignment.leaveOut(raftlog.Run{First: index, Last: max(best.resume.index, rival.resume.index, index)})
+		}
+	}
 }
 
 // byLoggedWrites lists the explanations under which some other entry wrote the next revision.
 func (w *walker) byLoggedWrites() []explanation {
 	limits := w.c.limits
 	if w.result.FaultCount > 0 {
-		near := append(w.asSkipped(limits.nearAfter, 1), w.asRepeated(limits.nearBefore)...)
+		near := append(w.c.asSkipped(&w.at, limits.nearAfter, 1), w.asRepeated(limits.nearBefore)...)
 		if len(near) > 0 || w.fruitlessSearches >= limits.fruitlessSearches {
 			return near
 		}
 	}
-	all := append(w.asSkipped(w.c.end, 1), w.asRepeated(limits.repeatReach)...)
+	all := append(w.c.asSkipped(&w.at, w.c.end, 1), w.asRepeated(limits.repeatReach)...)
 	if len(all) == 0 {
 		w.fruitlessSearches++
 	}
@@ -115,23 +127,23 @@ func (w *walker) byLoggedWrites() []explanation {
 
 // asSkipped supposes that the member left out every write up to an entry that yields the next
 // revision, for the first few such entries within reach. If the db ends here, it left out all the rest.
-func (w *walker) asSkipped(reach uint64, most int) []explanation {
+func (c *checker) asSkipped(from *position, reach uint64, most int) []explanation {
 	var found []explanation
-	c, p := w.c, w.at.trial(w.at.index, w.at.revision)
+	p := from.trial(from.index, from.revision)
 	isAtHead := p.revision >= c.db.Head
-	for p.index < c.end && (isAtHead || p.index-w.at.index <= reach) && len(found) < most && !c.interrupted(p.index) {
+	for p.index < c.end && (isAtHead || p.index-from.index <= reach) && len(found) < most && !c.interrupted(p.index) {
 		result, effect := c.test(&p)
 		if result == wrote {
 			// From here on both share the control state, so neither may change it in place.
 			p.control = p.control.borrow()
 			resume := p
 			c.pass(&resume, wrote, effect)
-			found, result = append(found, explanation{kind: Skipped, resume: resume, first: w.at.index + 1}), unwritten
+			found, result = append(found, explanation{kind: Skipped, resume: resume, first: from.index + 1}), unwritten
 		}
 		c.pass(&p, result, effect)
 	}
 	if isAtHead {
-		return []explanation{{kind: Skipped, resume: p, first: w.at.index + 1}}
+		return []explanation{{kind: Skipped, resume: p, first: from.index + 1}}
 	}
 	return found
 }
@@ -145,9 +157,13 @@ func (w *walker) asRepeated(reach uint64) []explanation {
 		if w.result.Alignment.outcomeOf(first) == model.Skipped || !c.yields(first, w.at.revision+1, control) {
 			continue
 		}
+		if c.predict(first, w.at.revision, control).Refusal != model.NotKnown && w.result.Alignment.outcomeOf(first).IsRefusal() {
+			continue // it was refused, and would be again
+		}
 		revision := w.at.revision
 		for index := first; index <= last; index++ {
-			if c.yields(index, revision+1, control) {
+			wasRefused := w.result.Alignment.outcomeOf(index).IsRefusal()
+			if c.yields(index, revision+1, control) && (index == first || !wasRefused) {
 				revision++
 			}
 		}
@@ -171,12 +187,13 @@ func (w *walker) explainSurplus() {
 		}
 	}
 	if repeats := w.asRepeated(c.limits.repeatReach); len(repeats) > 0 {
-		best, _ := w.choose(repeats)
+		best, rivals := w.choose(repeats)
 		if w.result.FaultCount == 0 {
-			w.resumed = point{best.resume.index, best.resume.revision}
+			w.resumed = best.resume.point()
 		}
 		w.report(Repeated, best.first, write, best.resume.revision-revision)
 		w.passOver(best.resume.revision)
+		w.allowFor(rivals, best, c.end)
 		return
 	}
 	w.report(Unexplained, 0, write, c.db.Head-revision)
@@ -184,17 +201,22 @@ func (w *walker) explainSurplus() {
 }
 
 // wroteAnyway handles an entry that every release refuses, and that yields the next revision. That is
-// no fault if a later entry makes the same write, and the log fits as well that way.
+// no fault if a later entry makes the same write.
 func (w *walker) wroteAnyway() bool {
 	index, revision := w.at.index+1, w.at.revision
 	if index < w.refusedUntil {
 		return false
 	}
-	if w.latest == nil || w.latest.Kind != NotRefused {
-		asRefused := w.at.trial(index, revision)
-		if w.c.advance(&asRefused) {
-			w.refusedUntil = asRefused.index
-			if slices.Contains(w.c.furthest([]position{asRefused, w.at.trial(index, revision+1)}), 0) {
+	asRefused, isInRun := w.at.trial(index, revision), w.latest != nil && w.latest.Kind == NotRefused
+	if !isInRun && w.c.advance(&asRefused) {
+		w.refusedUntil = asRefused.index
+		return false
+	}
+	// Or the fault is in between: the member skipped the writes before that later entry.
+	if !isInRun {
+		for _, skip := range w.c.asSkipped(&asRefused, w.c.limits.nearAfter, 1) {
+			if slices.Contains(w.c.furthest([]position{skip.resume, w.at.trial(index, revision+1)}), 0) {
+				w.refusedUntil = skip.resume.index
 				return false
 			}
 		}
@@ -232,26 +254,32 @@ func (w *walker) widenAmongIdentical() {
 		return
 	}
 	// If the log leads to where it resumed from before the last good revision, the fault may be that early.
-	search := backward{c: w.c, control: w.result.LastGood.Control, floor: point{w.c.log.First - 1, a.FirstRevision()}}
-	search.isWorthFollowing = func(p point) bool {
-		const slack = 2 // conditional writes can widen the shift for a while
-		shift := p.revision - a.revisionAfter(max(p.index, a.start))
-		return max(shift, -shift) <= 2*fault.Count+slack
-	}
-	lastGood := fault.At.Revision - 1
-	lowest := lastGood
-	for p := range search.from(w.resumed) {
-		lowest = min(lowest, p.revision)
-	}
-	if search.hasRunOut {
-		lowest = a.FirstRevision()
-	} else if lowest == lastGood {
+	lowest := w.lowestLeadingTo(w.resumed, fault.Count)
+	if lowest >= fault.At.Revision-1 {
 		return
 	}
 	earliest := a.writerOf(lowest + 1)
-	fault.Among = raftlog.Run{First: min(earliest, fault.Entry.Index), Last: max(fault.Entry.Index, w.result.LastGood.Index)}
-	fault.At.Index, fault.Entry.Index = 0, 0
+	fault.mayAlsoBe(&Fault{Kind: fault.Kind, Among: raftlog.Run{First: earliest, Last: w.result.LastGood.Index + 1}})
 	a.leaveOut(raftlog.Run{First: earliest, Last: min(w.resumed.index, a.End())})
+}
+
+// lowestLeadingTo returns the lowest revision from which the log leads to a point without a fault, while
+// staying within about shift revisions of the walk.
+func (w *walker) lowestLeadingTo(end point, shift int64) int64 {
+	const slack = 2 // conditional writes can widen a shift for a while
+	a, lowest := &w.result.Alignment, end.revision
+	search := backward{c: w.c, control: w.result.LastGood.Control, floor: point{w.c.log.First - 1, a.FirstRevision()}}
+	search.isWorthFollowing = func(p point) bool {
+		distance := p.revision - a.revisionAfter(min(max(p.index, a.start), a.End()))
+		return max(distance, -distance) <= 2*shift+slack
+	}
+	for p := range search.from(end) {
+		lowest = min(lowest, p.revision)
+	}
+	if search.hasRunOut {
+		return a.FirstRevision()
+	}
+	return lowest
 }
 
 // resembles reports whether stored could be writes with some bytes changed.

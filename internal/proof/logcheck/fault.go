@@ -2,6 +2,7 @@ package logcheck
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
@@ -40,8 +41,27 @@ type Fault struct {
 	Count int64
 	// Reproduced is set if replaying the log with just this fault gives the db's compacted keys.
 	Reproduced bool
+	// HasLoggedValue is set if a record that is Altered below the compaction point has a value that the log
+	// puts in its key, so that it may be wrong only in its version or revisions.
+	HasLoggedValue bool
 	// Exhausted is set if every known fault was tried at every entry, and none gives the db.
 	Exhausted bool
+}
+
+// mayAlsoBe reduces a fault to what it has in common with another that fits as well, at the same revision.
+func (f *Fault) mayAlsoBe(other *Fault) {
+	if f.Kind != other.Kind {
+		f.Kind = Departed
+	}
+	if ours, theirs := f.entries(), other.entries(); ours != theirs || f.Kind == Departed {
+		f.Among = raftlog.Run{First: min(ours.First, theirs.First), Last: max(ours.Last, theirs.Last)}
+		f.At.Index, f.Entry.Index = 0, 0
+	}
+}
+
+// entries returns those at which the fault may begin.
+func (f *Fault) entries() raftlog.Run {
+	return cmp.Or(f.Among, raftlog.Run{First: f.Entry.Index, Last: f.Entry.Index})
 }
 
 // Entry says what an entry asks for.

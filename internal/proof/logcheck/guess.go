@@ -1,10 +1,9 @@
 package logcheck
 
 import (
-	"cmp"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 )
 
 // guess is an entry that may have been refused, and was credited with the revision that it yields.
@@ -20,48 +19,52 @@ func (c *checker) walk(from *Checkpoint, lastAuthChange uint64) *Result {
 	var takenBack []uint64
 	for len(takenBack) <= c.limits.rewalks {
 		w := c.walkOnce(from, lastAuthChange, takenBack)
-		if best == nil || w.result.FaultCount == 0 || w.result.First().At.Revision > best.First().At.Revision {
-			best = w.result
+		switch r := w.result; {
+		case best == nil || r.FaultCount == 0 || r.First().At.Revision > best.First().At.Revision:
+			best = r
+		case r.First().At.Revision < best.First().At.Revision || r.FaultCount > best.FaultCount:
+		case r.FaultCount < best.FaultCount:
+			best = r
+		default:
+			r.First().mayAlsoBe(best.First())
+			r.Alignment.leaveOut(raftlog.Run{First: takenBack[len(takenBack)-1], Last: w.resumed.index})
+			best = r
 		}
-		if w.doubted == 0 {
+		doubted := w.doubtfulGuess()
+		if doubted == 0 {
 			return best
 		}
-		takenBack = append(takenBack, w.doubted)
+		takenBack = append(takenBack, doubted)
 	}
 	return unchecked(Gap{Kind: IdenticalRefusals})
 }
 
-// doubtfulGuess returns the latest guess whose revision a later entry may have made, or 0.
+// doubtfulGuess returns the latest guess whose revision a later entry may have made, or 0. After a
+// wrong guess the walk is ahead of the truth, so it sees skipped writes until the log has caught up.
 func (w *walker) doubtfulGuess() uint64 {
-	for _, g := range slices.Backward(w.guesses[max(0, len(w.guesses)-w.c.limits.guesses):]) {
-		if w.hasLaterWriter(g) {
+	first := w.result.First()
+	if first == nil || len(w.guesses) == 0 || w.result.LastGood.Index >= w.c.end {
+		return 0
+	}
+	// A true fault may come before it has, so the entry that shows the fault is a candidate by itself.
+	good := w.result.LastGood
+	lowest := w.lowestLeadingTo(point{good.Index + 1, good.Keys.Revision}, 1)
+	if w.caughtUp.index != 0 {
+		lowest = min(lowest, w.lowestLeadingTo(w.caughtUp, int64(w.caughtUp.index-good.Index)))
+	}
+	for _, g := range slices.Backward(w.guesses) {
+		if lowest < g.revision && g.revision < first.At.Revision {
 			return g.index
 		}
 	}
 	return 0
 }
 
-// hasLaterWriter takes a guess as refused, and looks for an entry that yields its revision before
-// one that must write does not.
-func (w *walker) hasLaterWriter(g guess) bool {
-	c, control := w.c, w.at.control.ControlState
-	for later := g.index + 1; later <= min(w.at.index+c.limits.nearAfter, c.end) && !c.interrupted(later); later++ {
-		if !c.canWrite(later) {
-			continue
-		}
-		effect := c.predict(later, g.revision-1, control)
-		if c.isNextRevision(later, effect) {
-			return true
-		}
-		// control is that of the fault, so for an earlier entry the walk knows better.
-		mayBeRefused := effect.MayRefuse()
-		if later <= w.at.index {
-			_, isGuess := slices.BinarySearchFunc(w.guesses, later, func(g guess, index uint64) int { return cmp.Compare(g.index, index) })
-			mayBeRefused = isGuess || w.result.Alignment.outcomeOf(later) != model.Wrote
-		}
-		if len(effect.Writes) > 0 && !mayBeRefused {
-			break
-		}
+// noteRivalOfGuess counts it as an assumption if an entry that had nothing to write would have made the
+// revision that a guess was credited with. Either may be the one that wrote.
+func (w *walker) noteRivalOfGuess(index uint64) {
+	isLatest := len(w.guesses) > 0 && w.guesses[len(w.guesses)-1].revision == w.at.revision
+	if isLatest && w.c.yields(index, w.at.revision, w.at.control.ControlState) {
+		w.result.Assumed++
 	}
-	return false
 }

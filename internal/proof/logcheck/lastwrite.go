@@ -2,11 +2,12 @@ package logcheck
 
 import (
 	"cmp"
-	"iter"
+	"math"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -21,33 +22,128 @@ type lastWrite struct {
 	newestBefore, oldestBefore int64
 }
 
-// checkLastWrites covers the entries before the walk's start. If the last one that could touch a key
-// is a plain put or delete, the db must show its result whatever the keys were before it.
+// lastWrites is a pass over the entries before a walk, from the last one down. If the last entry that
+// could touch a key is a plain put or delete, the db must show its result whatever the keys were before.
+type lastWrites struct {
+	start point
+	// keys[i] is the one key that entry start.index-i writes, noKey or severalKeys; and isChecked[i]
+	// whether that write was held against the db.
+	keys      []keyspace.KeyID
+	isChecked []bool
+	// isWritten tells by key whether one of those entries names it, and deleted has their ranges.
+	isWritten []bool
+	deleted   []request.Span
+	// wrong is the earliest write that the db lacks, or nil.
+	wrong *lastWrite
+	// dependsOnLater is set if a record after the start has cleared an entry.
+	dependsOnLater bool
+}
+
+const (
+	noKey = keyspace.KeyID(math.MaxUint32 - iota)
+	severalKeys
+)
+
+// next is the entry that the pass is to read next.
+func (p *lastWrites) next() uint64 { return p.start.index - uint64(len(p.keys)) }
+
+// mayPut reports whether the entry at index may put one of the keys. If it was not read, it may.
+func (p *lastWrites) mayPut(index uint64, keys map[keyspace.KeyID]bool) bool {
+	if index > p.start.index || index <= p.next() {
+		return true
+	}
+	key := p.keys[p.start.index-index]
+	return key == severalKeys || keys[key]
+}
+
+// checkLastWrites adds to a walk what the entries before it show.
 func (s *anchorSearch) checkLastWrites(result *Result) {
-	c, at := s.c, result.Alignment.FirstRevision()
-	var earliest *lastWrite
-	for index, op := range s.certainLastWrites(result.Alignment.start, at) {
-		result.KeysChecked++
-		stored := c.db.Get(c.db.Table.Intern(op.Key), at)
-		switch {
-		case isResultOf(op, stored):
-			if stored != nil && earliest != nil {
-				earliest.newestBefore, earliest.oldestBefore = max(earliest.newestBefore, stored.Revision), stored.Revision
-			}
-		case !c.showsAfter(op, at):
-			earliest = &lastWrite{index: index, stored: stored, size: len(op.Value)}
+	c, pass := s.c, s.lastWritesBefore(&result.Alignment)
+	for _, isChecked := range pass.isChecked {
+		if isChecked {
+			result.KeysChecked++
 		}
 	}
 	// A value from within the walk means that the walk starts too early, and says nothing of the write.
-	if earliest == nil || c.isLogged(earliest.stored, result.Alignment.start+1, c.end) {
+	if pass.wrong == nil || c.isLogged(pass.wrong.stored, pass.start.index+1, c.end) {
 		return
 	}
-	fault := s.explainLastWrite(earliest, cmp.Or(s.uniqueMatchesOf(result).first, c.db.Head+1))
+	fault := s.explainLastWrite(pass.wrong, cmp.Or(s.uniqueMatchesOf(result).first, c.db.Head+1))
 	if first := result.First(); first != nil && first.Kind == Departed && !first.At.IsExact() {
 		// This says more about the same fault.
 		result.Faults, result.FaultCount = result.Faults[1:], result.FaultCount-1
 	}
 	result.putFirst(fault, nil)
+}
+
+// lastWritesBefore makes the pass for a walk, unless that was the last one to be made.
+func (s *anchorSearch) lastWritesBefore(a *Alignment) *lastWrites {
+	c, start := s.c, point{a.start, a.FirstRevision()}
+	if s.lastWrites != nil && s.lastWrites.start == start {
+		return s.lastWrites
+	}
+	pass := &lastWrites{start: start}
+	// Where nothing can refuse a write, the pass depends on nothing but entries and records.
+	isSharable := s.control.IsUnrestricted()
+	if isSharable {
+		pass = cmp.Or(c.cache.peerLastWrites(start, c.log.First), pass)
+	}
+	for index := pass.next(); index >= c.log.First && len(pass.deleted) < c.limits.ranges && !c.interrupted(index); index-- {
+		key, isChecked := noKey, false
+		if c.canWrite(index) || c.log.Kind(index) == wal.Unknown {
+			step := c.step(index)
+			if step.Kind == wal.Unknown {
+				break
+			}
+			key, isChecked = s.readLastWrites(pass, step)
+		}
+		pass.keys, pass.isChecked = append(pass.keys, key), append(pass.isChecked, isChecked)
+	}
+	s.lastWrites = pass
+	if isSharable && c.cache != nil && pass.wrong == nil && !pass.dependsOnLater {
+		c.cache.lastWrites = pass
+	}
+	return pass
+}
+
+func (s *anchorSearch) readLastWrites(pass *lastWrites, step *raftlog.Step) (onlyKey keyspace.KeyID, isChecked bool) {
+	c, at, onlyKey := s.c, pass.start.revision, noKey
+	for _, op := range step.Op.Writes() {
+		if len(op.End) > 0 {
+			pass.deleted = append(pass.deleted, request.Span{Key: slices.Clone(op.Key), End: slices.Clone(op.End)})
+			continue
+		}
+		key := c.db.Table.Intern(op.Key)
+		if onlyKey == noKey {
+			onlyKey = key
+		} else {
+			onlyKey = severalKeys
+		}
+		isLast := !pass.names(key) && !slices.ContainsFunc(pass.deleted, func(span request.Span) bool { return span.Contains(op.Key) })
+		pass.isWritten = append(pass.isWritten, make([]bool, max(0, int(key)+1-len(pass.isWritten)))...)
+		pass.isWritten[key] = true
+		// A revoke names no key and deletes those with its lease, so a put with a lease is not plain.
+		isPlain := op == &step.Op && op.Lease == 0 && !op.IgnoreValue && !op.IgnoreLease
+		if !isLast || !isPlain || c.model.Predict(step, c.at(at), s.control).MayRefuse() {
+			continue
+		}
+		isChecked = true
+		switch stored := c.db.Get(key, at); {
+		case isResultOf(op, stored):
+			if stored != nil && pass.wrong != nil {
+				pass.wrong.newestBefore, pass.wrong.oldestBefore = max(pass.wrong.newestBefore, stored.Revision), stored.Revision
+			}
+		case c.showsAfter(op, at):
+			pass.dependsOnLater = true
+		default:
+			pass.wrong = &lastWrite{index: step.Entry.Index, stored: stored, size: len(op.Value)}
+		}
+	}
+	return onlyKey, isChecked
+}
+
+func (p *lastWrites) names(key keyspace.KeyID) bool {
+	return int(key) < len(p.isWritten) && p.isWritten[key]
 }
 
 func isResultOf(op *request.Op, stored *keyspace.Record) bool {
@@ -67,40 +163,6 @@ func (c *checker) showsAfter(op *request.Op, at int64) bool {
 		}
 	}
 	return false
-}
-
-// certainLastWrites yields, from the entry at last down, each plain put or delete that no later entry
-// up to last can have undone. An op lasts until the next is yielded.
-func (s *anchorSearch) certainLastWrites(last uint64, at int64) iter.Seq2[uint64, *request.Op] {
-	return func(yield func(uint64, *request.Op) bool) {
-		c := s.c
-		isRewritten := make([]bool, c.db.Table.Len())
-		var deleted []request.Span
-		for index := last; index >= c.log.First && len(deleted) < c.limits.ranges && !c.interrupted(index); index-- {
-			if !c.canWrite(index) && c.log.Kind(index) != wal.Unknown {
-				continue
-			}
-			step := c.step(index)
-			if step.Kind == wal.Unknown {
-				return
-			}
-			for _, op := range step.Op.Writes() {
-				if len(op.End) > 0 {
-					deleted = append(deleted, request.Span{Key: slices.Clone(op.Key), End: slices.Clone(op.End)})
-					continue
-				}
-				key := c.db.Table.Intern(op.Key)
-				isRewritten = append(isRewritten, make([]bool, max(0, int(key)+1-len(isRewritten)))...)
-				isLast := !isRewritten[key] && !slices.ContainsFunc(deleted, func(span request.Span) bool { return span.Contains(op.Key) })
-				isRewritten[key] = true
-				// A revoke names no key and deletes those with its lease, so a put with a lease is not plain.
-				isPlain := op == &step.Op && op.Lease == 0 && !op.IgnoreValue && !op.IgnoreLease
-				if isLast && isPlain && !c.model.Predict(step, c.at(at), s.control).MayRefuse() && !yield(index, op) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // explainLastWrite tells a write that is absent from a record that was changed afterwards. latest is

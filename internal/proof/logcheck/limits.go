@@ -26,9 +26,8 @@ type limits struct {
 	// the walk stops.
 	unexplained int64
 
-	// guesses is how many of the latest guesses a fault calls into question, and rewalks how many of
-	// them are taken back, at the cost of one walk each.
-	guesses, rewalks int
+	// rewalks is how many guesses are taken back, at the cost of one walk each.
+	rewalks int
 
 	// anchors is how many places are tried at which a purged log may meet the db, and holders how many
 	// revisions with the same put are candidates for one entry.
@@ -52,7 +51,7 @@ type limits struct {
 var defaultLimits = limits{
 	replays: 2_000_000, replaysPerEntry: 8, shortRepeat: 4,
 	repeatReach: 10_000, runs: 256, nearBefore: 64, nearAfter: 4096, fruitlessSearches: 2, unexplained: 40,
-	guesses: 64, rewalks: 32,
+	rewalks: 32,
 	anchors: 8, holders: 4, points: 250_000, samples: 64, coincidences: 2, ranges: 256,
 	forcedCut: 64, faults: 16,
 }

@@ -64,6 +64,8 @@ func changesControl(kind wal.Kind) bool {
 	}
 }
 
+func (p *position) point() point { return point{p.index, p.revision} }
+
 // trial returns a position from which to try an explanation.
 func (p *position) trial(index uint64, revision int64) position {
 	return position{index, revision, p.control.borrow()}

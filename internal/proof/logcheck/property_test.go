@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
+var firstSeed uint64
 var seeds = flag.Uint64("seeds", 800, "how many logs each property test invents")
 
 // trial is one invented member, and the truth about it.
@@ -29,7 +30,7 @@ type trial struct {
 
 // eachTrial invents members with one fault of up to longest writes, or with none if that is 0.
 func eachTrial(t *testing.T, longest int, isPurged bool, test func(trial, *logcheck.Result)) {
-	for seed := range *seeds {
+	for seed := firstSeed; seed < *seeds; seed++ {
 		random := rand.New(rand.NewPCG(seed, uint64(longest)))
 		traffic := toy.RandomTraffic(random)
 		c := trial{log: toy.NewLog(random, traffic), first: 1}
@@ -40,7 +41,7 @@ func eachTrial(t *testing.T, longest int, isPurged bool, test func(trial, *logch
 			c.first = 2 + random.Uint64N(c.log.Last()-2)
 		}
 		c.name = fmt.Sprintf("seed %d, %+v, %+v, WAL from %d", seed, traffic, c.fault, c.first)
-		c.sound, c.faulty = c.log.Apply(toy.Fault{}, c.log.Last()), c.log.Apply(c.fault, c.log.Last())
+		c.sound, c.faulty = c.log.Apply(c.log.Last()), c.log.Apply(c.log.Last(), c.fault)
 		m := c.faulty.Member(t, "m", c.first, keyspace.NewKeyTable())
 		result, err := logcheck.Check(t.Context(), m, logcheck.Options{})
 		cached, cachedErr := logcheck.Check(t.Context(), m, logcheck.Options{Cache: &logcheck.Cache{}})
@@ -58,7 +59,7 @@ func eachTrial(t *testing.T, longest int, isPurged bool, test func(trial, *logch
 func requireTrue(t *testing.T, c trial, fault toy.Fault, result *logcheck.Result) {
 	t.Helper()
 	found := result.First()
-	revision, index := c.sound.Departure(c.log.Apply(fault, c.log.Last()))
+	revision, index := c.sound.Departure(c.log.Apply(c.log.Last(), fault))
 	switch {
 	case result.Pairing != member.Paired:
 		t.Errorf("%s: its own log is called unrelated", c.name)
@@ -102,7 +103,7 @@ func TestAWholeLogAgreesWithBruteForce(t *testing.T) {
 		if found == nil {
 			return
 		}
-		fitting := slices.DeleteFunc(c.log.Faults(1), func(f toy.Fault) bool { return !c.log.Apply(f, c.log.Last()).HasSameDB(c.faulty) })
+		fitting := slices.DeleteFunc(c.log.Faults(1), func(f toy.Fault) bool { return !c.log.Apply(c.log.Last(), f).HasSameDB(c.faulty) })
 		for _, fault := range fitting {
 			requireTrue(t, c, fault, result)
 			if found.Kind != logcheck.Departed && found.Kind != kinds[fault.Kind] {
@@ -138,7 +139,7 @@ func TestARunOfWritesIsPlacedTruly(t *testing.T) {
 	eachTrial(t, 6, false, func(c trial, result *logcheck.Result) {
 		// A run that looks just like a smaller fault is taken for that.
 		isLikeSmaller := slices.ContainsFunc(c.log.Faults(4), func(f toy.Fault) bool {
-			return f != c.fault && c.log.Apply(f, c.log.Last()).HasSameDB(c.faulty)
+			return f != c.fault && c.log.Apply(c.log.Last(), f).HasSameDB(c.faulty)
 		})
 		if !isLikeSmaller {
 			requireTrue(t, c, c.fault, result)

@@ -67,7 +67,7 @@ type Result struct {
 	Matched int64
 	// KeysChecked counts the survivors that were only held against their last logged write.
 	KeysChecked int
-	// Assumed counts the entries that are taken as refused because earlier state is unknown.
+	// Assumed counts the entries that are taken to have written nothing because earlier state is unknown.
 	Assumed int
 	// Variants are the release-dependent behaviours that were met, and OlderBehaviour those among them
 	// that went the other way than on the newest patch release.

@@ -59,15 +59,20 @@ func (s *suspects) mechanisms(yield func(hypothesis) bool) {
 	slices.Values(all)(yield)
 }
 
-// short lists each suspect write as skipped, and as the end of a short run that was applied twice.
-func (s *suspects) short(yield func(hypothesis) bool) {
-	for at := s.first; at < len(s.writers); at++ {
-		index := s.writers[at]
+// skips lists each suspect write as skipped.
+func (s *suspects) skips(yield func(hypothesis) bool) {
+	for _, index := range s.writers[s.first:] {
 		if !yield(skip{First: index, Last: index}) {
 			return
 		}
-		for from := at; from >= 0 && at-from < s.c.limits.shortRepeat; from-- {
-			if !yield(repeat{First: s.writers[from], Last: index}) {
+	}
+}
+
+// shortRepeats lists each suspect write as the end of a short run that was applied twice.
+func (s *suspects) shortRepeats(yield func(hypothesis) bool) {
+	for last := s.first; last < len(s.writers); last++ {
+		for first := last; first >= 0 && last-first < s.c.limits.shortRepeat; first-- {
+			if !yield(repeat{First: s.writers[first], Last: s.writers[last]}) {
 				return
 			}
 		}

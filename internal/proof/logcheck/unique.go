@@ -20,9 +20,10 @@ type uniqueMatches struct {
 }
 
 // uniqueMatchesOf looks at the first revisions of a walk, and at those on each side of its first fault.
-func (s *anchorSearch) uniqueMatchesOf(r *Result) (unique uniqueMatches) {
+func (s *anchorSearch) uniqueMatchesOf(r *Result) uniqueMatches {
 	c, a := s.c, &r.Alignment
-	if a.IsEmpty() {
+	unique, isKnown := s.unique[r]
+	if isKnown || a.IsEmpty() {
 		return unique
 	}
 	faultAt := a.revisionAfter(a.End()) + 1
@@ -47,15 +48,20 @@ func (s *anchorSearch) uniqueMatchesOf(r *Result) (unique uniqueMatches) {
 			unique.beforeFault++
 		}
 	}
+	s.unique[r] = unique
 	return unique
 }
 
 // dropRepeated removes the puts that another entry asks for too.
 func (s *anchorSearch) dropRepeated(sampled map[put]int64, a *Alignment) {
 	c := s.c
+	before, keys := s.lastWritesBefore(a), map[keyspace.KeyID]bool{}
+	for stored := range sampled {
+		keys[stored.key] = true
+	}
 	// What an entry that wrote has asked for is in the db, so only the others need to be read.
 	for index := c.log.First; index <= c.end && len(sampled) > 0 && !c.interrupted(index); index++ {
-		if a.outcomeOf(index) == model.Wrote || !c.canWrite(index) {
+		if a.outcomeOf(index) == model.Wrote || !before.mayPut(index, keys) {
 			continue
 		}
 		for _, logged := range c.loggedPuts(index, index) {

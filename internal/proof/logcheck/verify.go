@@ -18,8 +18,9 @@ type walker struct {
 
 	// skipTo is the last entry of the latest run of skipped writes.
 	skipTo uint64
-	// resumed is where log and db meet again after the first fault.
-	resumed point
+	// resumed is where log and db meet again after the first fault, and caughtUp where they would if it
+	// were a run of skipped writes.
+	resumed, caughtUp point
 	// refusedUntil is an entry that is known to make the write which refused ones before it ask for.
 	refusedUntil uint64
 	// latest is the last fault, whether or not the result has room for it.
@@ -29,7 +30,6 @@ type walker struct {
 
 	guesses   []guess
 	takenBack []uint64 // guesses that this walk takes as refused
-	doubted   uint64   // a guess that the first fault calls into question, or 0
 
 	fruitlessSearches int
 	unexplained       int64
@@ -105,6 +105,9 @@ func (w *walker) next() {
 	}
 	c.pass(&w.at, result, effect)
 	w.result.Alignment.add(w.at.revision, outcome)
+	if result == wroteNone {
+		w.noteRivalOfGuess(index)
+	}
 }
 
 // noteVariants records that the db settled whether an entry was refused.
@@ -149,7 +152,7 @@ func (w *walker) checkpoint() *Checkpoint {
 func (w *walker) report(kind FaultKind, index uint64, write *keyspace.Record, count int64) {
 	r := w.result
 	if r.FaultCount == 0 {
-		r.LastGood, w.doubted = w.checkpoint(), w.doubtfulGuess()
+		r.LastGood = w.checkpoint()
 	}
 	r.FaultCount++
 	w.latest = &Fault{Kind: kind, At: proof.At(w.at.revision+1, index), Count: count}

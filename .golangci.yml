@@ -13,13 +13,97 @@ linters:
             - {pkg: go.etcd.io/etcd/server/v3/storage/mvcc, desc: the model must not share etcd's apply code}
             - {pkg: go.etcd.io/etcd/server/v3/storage/backend, desc: it opens files for writing}
         evidence-is-not-opened-with-bbolt:
-          files: ["!$test", "!**/fixtures/**", "!**/internal/recovery/**"]
+          files: ["!$test", "!**/fixtures/**", "!**/internal/recovery/dbfile/**"]
           deny:
             - {pkg: go.etcd.io/bbolt, desc: it locks and maps files and panics on bad pages}
         readers-get-no-paths:
           files: ["**/bolt/**/*.go", "**/bolt/*.go", "**/wal/*.go", "**/snap/*.go", "**/internal/diagnose/*.go", "!$test"]
           deny:
             - {pkg: os, desc: these packages only ever see an io.ReaderAt}
+        # The layers of docs/contributing.md. A rule names one layer's packages, and as its files the
+        # folders of all layers that come before it, which must not import them.
+        layer-release:
+          files: ["**/{wire,readahead,parallel}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/etcd/release, desc: it is a later layer}
+        layer-readers:
+          files: ["**/{wire,readahead,parallel,release}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/bolt, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/wal, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/snap, desc: it is a later layer}
+        layer-request:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/etcd/request, desc: it is a later layer}
+        layer-display:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/kube, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/redact, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/prose, desc: it is a later layer}
+        layer-evidence:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/evidence, desc: it is a later layer}
+        layer-histories:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/member/keyspace, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/member/raftlog, desc: it is a later layer}
+        layer-model:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/etcd/model, desc: it is a later layer}
+        layer-member:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/member$, desc: it is a later layer}
+        layer-load:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/member/load, desc: it is a later layer}
+        layer-logcheck:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/proof$, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck, desc: it is a later layer}
+        layer-crosscheck:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,proof,logcheck}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/proof/startup, desc: it is a later layer}
+        layer-digest:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,proof,logcheck,crosscheck,startup}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/digest, desc: it is a later layer}
+        layer-incident:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,proof,logcheck,crosscheck,startup,digest}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/incident, desc: it is a later layer}
+        layer-query:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,proof,logcheck,crosscheck,startup,digest,incident}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/query, desc: it is a later layer}
+        layer-diagnose:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,proof,logcheck,crosscheck,startup,digest,incident,query}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/diagnose, desc: it is a later layer}
+        layer-recovery:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,proof,logcheck,crosscheck,startup,digest,incident,query,diagnose}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/recovery, desc: it is a later layer}
+        layer-output:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,proof,logcheck,crosscheck,startup,digest,incident,query,diagnose,recovery,dbfile}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/report, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/render, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/outfile, desc: it is a later layer}
+        layer-entry:
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,proof,logcheck,crosscheck,startup,digest,incident,query,diagnose,recovery,dbfile,report,render,outfile}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/compare, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/fixtures, desc: it is a later layer}
 issues:
   max-same-issues: 0
 formatters:

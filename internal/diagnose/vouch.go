@@ -34,9 +34,12 @@ func (d *diagnosis) whyNotVouched() string {
 	case !slices.ContainsFunc(d.Members, func(m *incident.Member) bool { return !isV2Only(m) }):
 		return "these members hold only v2 data, which is not compared"
 	}
-	// Where the members' keys were found equal, a doubt about the log is no reason to doubt them.
 	for _, m := range withKeys {
-		if doubt := openDoubt(m); doubt != "" && len(d.ComparedWith(m)) == 1 {
+		// A peer that has the same records up to m's head answers for it, where the log cannot.
+		covering := d.PeersWhere(m, func(_ *incident.Member, p *crosscheck.Pair) bool {
+			return p.Link == crosscheck.ByComparison && p.Keys != nil && p.Keys.To == m.DB.History.Head && p.Keys.HasWindow()
+		})
+		if doubt := openDoubt(m); doubt != "" && len(covering) == 0 {
 			return doubt
 		}
 	}

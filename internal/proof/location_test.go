@@ -18,3 +18,20 @@ func TestEitherOfTwoLocationsIsNeverSurerThanBoth(t *testing.T) {
 		t.Error("the zero value passes for a proof")
 	}
 }
+
+func TestEarlier(t *testing.T) {
+	between := Location{Basis: OneOfSeveral, Earliest: 4, Revision: 9}
+	for _, c := range []struct{ a, b, want Location }{
+		{At(5, 0), At(5, 7), At(5, 7)},
+		{At(5, 7), At(8, 9), At(5, 7)},
+		{At(3, 7), between, At(3, 7)},
+		{At(6, 7), between, Location{Basis: OneOfSeveral, Earliest: 4, Revision: 6}},
+		{At(12, 7), between, between},
+		{At(6, 7), AtOrBefore(9), AtOrBefore(6)},
+		{At(6, 7), Unsearched(9, ReplayLimit), Unsearched(6, ReplayLimit)},
+	} {
+		if got, reversed := c.a.Earlier(c.b), c.b.Earlier(c.a); got != c.want || reversed != c.want {
+			t.Errorf("the earlier of %+v and %+v is %+v and %+v, want %+v", c.a, c.b, got, reversed, c.want)
+		}
+	}
+}

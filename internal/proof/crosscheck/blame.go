@@ -75,7 +75,9 @@ func (p *Pair) blameReplayOverBase(m *Member) {
 	if repeated == 0 || before == 0 || before >= base || p.Split.Revision <= base {
 		return
 	}
-	if peer.Best().HasKnownStart() || p.Split.Revision == base+1 && !repeatsItself(peer.DB.History, before+1) {
+	// Without a start, one write too many on m looks like one of two equal ones that the peer skipped.
+	isBeyondChance := (base-before > 1 || m.RestoredAt() != 0) && !repeatsItself(peer.DB.History, before+1)
+	if peer.Best().HasKnownStart() || p.Split.Revision == base+1 && isBeyondChance {
 		at := proof.At(p.Split.Revision, repeated)
 		fault := logcheck.Fault{Kind: logcheck.Repeated, At: at, Entry: describeFrom(m, repeated), Count: base - before}
 		m.Blame = &Blame{Fault: fault, InBase: true}
@@ -109,7 +111,12 @@ func (c *Comparison) blameCopy(pair *Pair, m *Member) {
 		return
 	}
 	holdsTheFault := pair.Keys.HasWindow() && pair.Keys.To >= theirs.At.Revision && len(m.DB.History.Lost) == 0
-	if !holdsTheFault || m.Alignment().Outcome(theirs.Entry.Index) == model.Wrote {
+	// Where m's own check covers the place and finds no fault, it has those records by right.
+	isCleared := m.Alignment().Outcome(theirs.Entry.Index) == model.Wrote ||
+		theirs.At.IsExact() && m.Alignment().Index(theirs.At.Revision) != 0
+	// If the peer's last revision is the fault, a later entry may have made the same one on m.
+	mayBeLater := theirs.Kind == logcheck.Repeated && pair.Keys.To == theirs.At.Revision && m.Applied() > pair.Other(m).Applied()
+	if !holdsTheFault || isCleared || mayBeLater {
 		return
 	}
 	// Compaction may have erased all trace of the fault, and then equal records prove nothing.

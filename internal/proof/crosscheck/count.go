@@ -2,8 +2,10 @@ package crosscheck
 
 import (
 	"context"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
@@ -57,6 +59,10 @@ func (p *Pair) lowerIsShort() *RevisionCountMismatch {
 	if head == higher.DB.History.Head || mayLag {
 		return nil
 	}
+	if lower.Applied() < higher.Applied() && lower.Best().IsClean() && !isTiedAt(higher, lower.Applied()) {
+		// The alignment may be off instead, for a later fault of the higher one that its own log hides.
+		return &RevisionCountMismatch{At: proof.AtOrBefore(higher.DB.History.Head), AmongIdentical: true}
+	}
 	mismatch := &RevisionCountMismatch{At: proof.AtOrBefore(head + 1)}
 	if next := higher.Alignment().Index(head + 1); next != 0 && lower.Best().IsClean() {
 		before := lower.Alignment().Revision(next - 1)
@@ -66,6 +72,14 @@ func (p *Pair) lowerIsShort() *RevisionCountMismatch {
 		mismatch.At = proof.At(head+1, 0)
 	}
 	return mismatch
+}
+
+// isTiedAt reports whether m's revision after an entry is proved: by a known start, or because it is one
+// that a logged entry made and that m holds only once.
+func isTiedAt(m *Member, index uint64) bool {
+	revision, keys := m.RevisionAt(index), m.DB.History
+	isUnique := func(record *keyspace.Record) bool { return record.Tombstone || !keys.RepeatsContent(record) }
+	return m.Best().HasKnownStart() || m.Alignment().Index(revision) != 0 && slices.ContainsFunc(keys.Revision(revision), isUnique)
 }
 
 // countWithoutLog handles two dbs of one cluster that no log ties together. Revisions only rise along

@@ -178,7 +178,8 @@ func (c *Comparison) replayFromPeerPast(ctx context.Context, m, peer *Member) er
 	unproved := *start
 	unproved.Origin = logcheck.Inferred
 	result, err := c.checkFrom(ctx, m, entries, &unproved)
-	if err == nil && isShownByLog(result.First(), m, &unproved) {
+	// In retained history m's own check needs no start, and knows better.
+	if err == nil && isShownByLog(result.First(), m, &unproved) && result.First().At.Earliest <= m.DB.History.Compacted {
 		m.WithPeers, m.Peers = result, []string{peer.Name}
 	}
 	return err

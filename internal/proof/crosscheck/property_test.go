@@ -14,7 +14,6 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
-var firstSeed uint64
 var seeds = flag.Uint64("seeds", 1500, "how many clusters each property test invents")
 
 // cluster is invented members, and the truth about them. Only the first can have a fault.
@@ -30,7 +29,7 @@ type cluster struct {
 
 // eachCluster invents two or three members that lag, and whose logs are whole, purged or absent.
 func eachCluster(t *testing.T, hasFault bool, test func(cluster)) {
-	for seed := firstSeed; seed < *seeds; seed++ {
+	for seed := range *seeds {
 		random := rand.New(rand.NewPCG(seed, 1))
 		traffic := toy.RandomTraffic(random)
 		log, table := toy.NewLog(random, traffic), keyspace.NewKeyTable()

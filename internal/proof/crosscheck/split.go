@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
@@ -15,6 +16,8 @@ func (p *Pair) findSplit() *proof.Location {
 	}
 	var split proof.Location
 	switch {
+	case p.Keys.Exact && !p.HasAlteredRecord() && !p.wereLevelAtCompaction():
+		split = proof.AtOrBefore(p.Keys.Differs)
 	case p.Keys.Exact || p.HasAlteredRecord():
 		split = proof.At(p.Keys.Differs, 0)
 	case p.Keys.Differs != 0:
@@ -46,6 +49,21 @@ func isGoodUpTo(m *Member, revision int64) bool {
 	return fault == nil || fault.At.Earliest > revision
 }
 
+// wereLevelAtCompaction reports whether the equal records before a difference show that it did not begin
+// in compacted history. They do not if each repeats another: a member that is a write short has them too.
+func (p *Pair) wereLevelAtCompaction() bool {
+	if p.Keys.From <= 1 {
+		return true
+	}
+	h := p.later().DB.History
+	for record := range h.Between(p.Keys.From, p.Keys.Differs-1) {
+		if record.Tombstone || !h.RepeatsContent(record) {
+			return true
+		}
+	}
+	return false
+}
+
 // later is the member with the higher compaction point.
 func (p *Pair) later() *Member {
 	if p.A.DB.History.Compacted > p.B.DB.History.Compacted {
@@ -56,16 +74,23 @@ func (p *Pair) later() *Member {
 
 // HasAlteredRecord reports whether the first difference is one of content alone. Among survivors,
 // skipped writes can look the same, if the keys are rewritten in rounds. But they leave a member
-// short of revisions.
+// short of revisions, or shift the records after it.
 func (p *Pair) HasAlteredRecord() bool {
 	if p.Keys == nil || p.Keys.Altered == 0 {
 		return false
 	}
 	index := min(p.A.Applied(), p.B.Applied())
-	if a, b := p.A.RevisionAt(index), p.B.RevisionAt(index); p.Relation == SameLog && a != 0 && b != 0 {
-		return a == b
+	a, b := p.A.RevisionAt(index), p.B.RevisionAt(index)
+	isCounted := p.Relation == SameLog && a != 0 && b != 0
+	switch revision := p.Keys.Differs; {
+	case isCounted && a != b:
+		return false
+	case p.Keys.Exact:
+		return true
+	case slices.EqualFunc(p.A.DB.History.Revision(revision), p.B.DB.History.Revision(revision), (*keyspace.Record).SameContent):
+		return false // another version of the same value comes of one write more or less
 	}
-	return p.Keys.EqualAfter || p.Keys.Exact
+	return p.Keys.EqualAfter || isCounted && p.Keys.Differs == p.Keys.To
 }
 
 // splitOfAlignments finds the first entry after which the two are at different revisions, or at
@@ -111,8 +136,8 @@ func (p *Pair) indexOf(revision int64) uint64 {
 	}
 	// Two that were already at different revisions parted earlier, among identical writes.
 	x, y := p.A.Alignment().Revision(first-1), p.B.Alignment().Revision(first-1)
-	hadParted := x != y && x != 0 && y != 0
-	if p.Relation == SameLog && hadParted && p.A.Best().IsClean() && p.B.Best().IsClean() {
+	areAligned := !p.A.Alignment().IsEmpty() && !p.B.Alignment().IsEmpty()
+	if p.Relation == SameLog && areAligned && x != y && p.A.Best().IsClean() && p.B.Best().IsClean() {
 		return 0
 	}
 	return first
@@ -137,11 +162,10 @@ type sighting struct {
 	members []*Member
 }
 
-// accountsFor reports whether s is a sharper view of other: it lies within it, on one of its members.
+// accountsFor reports whether s is a sharper view of a mere bound: it lies within it, on one of its members.
 func (s *sighting) accountsFor(other *sighting) bool {
-	isWithin := other.Earliest <= s.Earliest && s.Revision <= other.Revision
-	isSharper := s.Earliest > other.Earliest || s.Earliest != 0 && s.Revision < other.Revision
-	return isWithin && isSharper && slices.ContainsFunc(s.members, func(m *Member) bool { return slices.Contains(other.members, m) })
+	isSharper := other.Earliest == 0 && s.Earliest != 0 && s.Revision <= other.Revision
+	return isSharper && slices.ContainsFunc(s.members, func(m *Member) bool { return slices.Contains(other.members, m) })
 }
 
 // findFirst returns the earliest of all faults and splits.

@@ -103,7 +103,8 @@ func (s *anchorSearch) findClean() (clean *Result, isRuledOut bool) {
 		if !s.isWholeStart(p) {
 			continue
 		}
-		if walks++; walks > c.limits.anchors {
+		// A short log can afford many more walks than a long one.
+		if walks++; walks > c.limits.anchors && int64(walks)*int64(c.end+1-c.log.First) > c.limits.replays {
 			return nil, false
 		}
 		if r := s.walkFrom(p.index, p.revision); r.FaultCount == 0 {

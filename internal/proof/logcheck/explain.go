@@ -179,14 +179,18 @@ func (w *walker) explainSurplus() {
 	if stored := c.db.Revision(revision + 1); len(stored) > 0 {
 		write = stored[0]
 	}
+	repeats := w.asRepeated(c.limits.repeatReach)
 	for index := c.end + 1; index <= min(c.end+c.limits.repeatReach, c.log.Last); index++ {
 		if c.yields(index, revision+1, w.at.control.ControlState) {
 			w.report(AheadOfIndex, index, write, c.db.Head-revision)
+			for _, rival := range repeats {
+				w.latest.mayAlsoBe(&Fault{Kind: rival.kind, Entry: Entry{Index: rival.first}})
+			}
 			w.passOver(c.db.Head)
 			return
 		}
 	}
-	if repeats := w.asRepeated(c.limits.repeatReach); len(repeats) > 0 {
+	if len(repeats) > 0 {
 		best, rivals := w.choose(repeats)
 		if w.result.FaultCount == 0 {
 			w.resumed = best.resume.point()

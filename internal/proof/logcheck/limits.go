@@ -4,7 +4,8 @@ package logcheck
 // by a location that is proof.NotSearched. Tests lower them, to see both sides of each.
 type limits struct {
 	// replays is how many entries the search for a compacted fault may apply, besides replaysPerEntry
-	// for each entry of the log. It is about two seconds of work.
+	// for each entry of the log. It is about two seconds of work. It also bounds the walks that try to
+	// clear a member.
 	replays, replaysPerEntry int64
 	// shortRepeat is the longest run of writes that is tried as applied twice before runs of skipped
 	// writes are. A restart repeats what one backend commit held, which is mostly little.

@@ -15,7 +15,6 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
-var firstSeed uint64
 var seeds = flag.Uint64("seeds", 800, "how many logs each property test invents")
 
 // trial is one invented member, and the truth about it.
@@ -30,7 +29,7 @@ type trial struct {
 
 // eachTrial invents members with one fault of up to longest writes, or with none if that is 0.
 func eachTrial(t *testing.T, longest int, isPurged bool, test func(trial, *logcheck.Result)) {
-	for seed := firstSeed; seed < *seeds; seed++ {
+	for seed := range *seeds {
 		random := rand.New(rand.NewPCG(seed, uint64(longest)))
 		traffic := toy.RandomTraffic(random)
 		c := trial{log: toy.NewLog(random, traffic), first: 1}

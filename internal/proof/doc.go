@@ -1,7 +1,7 @@
 // Package proof says how sure a conclusion is. Its subpackages draw the conclusions:
 //
 //   - logcheck holds one db against one log. "m2 skipped entry 405" is decided in its explain.go,
-//     or in compacted.go if compaction has erased the revision.
+//     or in fits.go if compaction has erased the revision.
 //   - crosscheck holds member against member, and says who is proved wrong.
 //   - startup says whether etcd would start on a member's files.
 //

@@ -265,9 +265,20 @@ func (h *History) Get(key KeyID, revision int64) *Record {
 	return nil
 }
 
+// NewestFirst yields all records of a key.
+func (h *History) NewestFirst(key KeyID) iter.Seq[*Record] {
+	return func(yield func(*Record) bool) {
+		if int(key) >= len(h.latest) {
+			return
+		}
+		for at := h.latest[key]; at != 0 && yield(h.At(int(at-1))); at = *h.previous.at(int(at - 1)) {
+		}
+	}
+}
+
 // RepeatsContent reports whether the record's key has its content at another revision too.
 func (h *History) RepeatsContent(record *Record) bool {
-	for other := h.Last(record.Key, h.Head); other != nil; other = h.Last(record.Key, other.Revision-1) {
+	for other := range h.NewestFirst(record.Key) {
 		if other.Revision != record.Revision && other.SameContent(record) {
 			return true
 		}

@@ -81,6 +81,9 @@ type Run struct{ First, Last uint64 }
 // Holds reports whether index is one of the entries.
 func (r Run) Holds(index uint64) bool { return r.First <= index && index <= r.Last && index > 0 }
 
+// Joined returns the shortest run that holds both.
+func (r Run) Joined(other Run) Run { return Run{min(r.First, other.First), max(r.Last, other.Last)} }
+
 // Runs splits the entries up to last at the gaps.
 func (l *Log) Runs(last uint64) []Run {
 	var runs []Run

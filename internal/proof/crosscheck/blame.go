@@ -115,7 +115,8 @@ func (c *Comparison) blameCopy(pair *Pair, m *Member) {
 	isCleared := m.Alignment().Outcome(theirs.Entry.Index) == model.Wrote ||
 		theirs.At.IsExact() && m.Alignment().Index(theirs.At.Revision) != 0
 	// If the peer's last revision is the fault, a later entry may have made the same one on m.
-	mayBeLater := theirs.Kind == logcheck.Repeated && pair.Keys.To == theirs.At.Revision && m.Applied() > pair.Other(m).Applied()
+	endsInRepeat := theirs.Kind == logcheck.Repeated && pair.Keys.To == theirs.At.Revision
+	mayBeLater := endsInRepeat && m.Applied() > pair.Other(m).Applied()
 	if !holdsTheFault || isCleared || mayBeLater {
 		return
 	}

@@ -55,11 +55,12 @@ func (p *Pair) lowerIsShort() *RevisionCountMismatch {
 	lower, higher := p.byHead()
 	head := lower.DB.History.Head
 	// If the higher one's alignment assumes refusals, it may credit that revision to too early an entry.
-	mayLag := lower.Applied() < higher.Applied() && (higher.RevisionAt(lower.Applied()) <= head || higher.Best().Assumed > 0)
+	isBehind := lower.Applied() < higher.Applied()
+	mayLag := isBehind && (higher.RevisionAt(lower.Applied()) <= head || higher.Best().Assumed > 0)
 	if head == higher.DB.History.Head || mayLag {
 		return nil
 	}
-	if lower.Applied() < higher.Applied() && lower.Best().IsClean() && !isTiedAt(higher, lower.Applied()) {
+	if isBehind && lower.Best().IsClean() && !isTiedAt(higher, lower.Applied()) {
 		// The alignment may be off instead, for a later fault of the higher one that its own log hides.
 		return &RevisionCountMismatch{At: proof.AtOrBefore(higher.DB.History.Head), AmongIdentical: true}
 	}
@@ -79,7 +80,8 @@ func (p *Pair) lowerIsShort() *RevisionCountMismatch {
 func isTiedAt(m *Member, index uint64) bool {
 	revision, keys := m.RevisionAt(index), m.DB.History
 	isUnique := func(record *keyspace.Record) bool { return record.Tombstone || !keys.RepeatsContent(record) }
-	return m.Best().HasKnownStart() || m.Alignment().Index(revision) != 0 && slices.ContainsFunc(keys.Revision(revision), isUnique)
+	isMatched := m.Alignment().Index(revision) != 0 && slices.ContainsFunc(keys.Revision(revision), isUnique)
+	return isMatched || m.Best().HasKnownStart()
 }
 
 // countWithoutLog handles two dbs of one cluster that no log ties together. Revisions only rise along
@@ -118,7 +120,8 @@ func (c *Comparison) countFromBehind(ctx context.Context, pair *Pair) error {
 	}
 	result, err := c.checkFrom(ctx, ahead, entries, logcheck.CheckpointAtHead(behind.Member, entries))
 	if err == nil && result.First() != nil {
-		pair.CountMismatch = &RevisionCountMismatch{At: proof.AtOrBefore(result.First().At.Revision), AmongIdentical: true}
+		at := proof.AtOrBefore(result.First().At.Revision)
+		pair.CountMismatch = &RevisionCountMismatch{At: at, AmongIdentical: true}
 	}
 	return err
 }

@@ -40,7 +40,9 @@ func (c *Comparison) logHolders(m *Member) []*Member {
 // isCheckable reports whether a db can be held against a log here. A digest's was when it was made.
 func isCheckable(m *Member) bool { return m.HasKeys() && m.HasValues() }
 
-func (c *Comparison) checkFrom(ctx context.Context, m *Member, entries *raftlog.Contiguous, start *logcheck.Checkpoint) (*logcheck.Result, error) {
+func (c *Comparison) checkFrom(
+	ctx context.Context, m *Member, entries *raftlog.Contiguous, start *logcheck.Checkpoint,
+) (*logcheck.Result, error) {
 	options := logcheck.Options{Log: entries, Start: start}
 	if !c.options.NoCache {
 		options.Cache = &logcheck.Cache{}
@@ -178,8 +180,11 @@ func (c *Comparison) replayFromPeerPast(ctx context.Context, m, peer *Member) er
 	unproved := *start
 	unproved.Origin = logcheck.Inferred
 	result, err := c.checkFrom(ctx, m, entries, &unproved)
+	if err != nil {
+		return err
+	}
 	// In retained history m's own check needs no start, and knows better.
-	if err == nil && isShownByLog(result.First(), m, &unproved) && result.First().At.Earliest <= m.DB.History.Compacted {
+	if first := result.First(); isShownByLog(first, m, &unproved) && first.At.Earliest <= m.DB.History.Compacted {
 		m.WithPeers, m.Peers = result, []string{peer.Name}
 	}
 	return err

@@ -49,10 +49,20 @@ func eachCluster(t *testing.T, hasFault bool, test func(cluster)) {
 			}
 			first := []uint64{0, 1, 2 + random.Uint64N(applied-2), 2 + random.Uint64N(applied-2)}[random.IntN(4)]
 			c.name += fmt.Sprintf(", m%d at %d with a WAL from %d", i, applied, first)
-			c.stores, checked = append(c.stores, store), append(checked, check(t, store.Member(t, fmt.Sprint("m", i), first, table)))
+			c.stores, checked = append(
+				c.stores,
+				store,
+			), append(
+				checked,
+				check(t, store.Member(t, fmt.Sprint("m", i), first, table)),
+			)
 		}
 		var err error
-		if c.Comparison, err = crosscheck.Compare(t.Context(), checked, crosscheck.Options{NoCache: seed%2 == 0}); err != nil {
+		if c.Comparison, err = crosscheck.Compare(
+			t.Context(),
+			checked,
+			crosscheck.Options{NoCache: seed%2 == 0},
+		); err != nil {
 			t.Fatal(c.name, err)
 		}
 		test(c)

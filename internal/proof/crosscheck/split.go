@@ -32,7 +32,8 @@ func (p *Pair) findSplit() *proof.Location {
 	}
 	if !split.IsExact() {
 		byLog, found := p.splitOfAlignments()
-		if found && byLog.Revision <= split.Revision && isGoodUpTo(p.A, byLog.Revision) && isGoodUpTo(p.B, byLog.Revision) {
+		isBeforeAnyFault := isGoodUpTo(p.A, byLog.Revision) && isGoodUpTo(p.B, byLog.Revision)
+		if found && byLog.Revision <= split.Revision && isBeforeAnyFault {
 			return &byLog
 		}
 	}
@@ -82,12 +83,13 @@ func (p *Pair) HasAlteredRecord() bool {
 	index := min(p.A.Applied(), p.B.Applied())
 	a, b := p.A.RevisionAt(index), p.B.RevisionAt(index)
 	isCounted := p.Relation == SameLog && a != 0 && b != 0
-	switch revision := p.Keys.Differs; {
+	ours, theirs := p.A.DB.History.Revision(p.Keys.Differs), p.B.DB.History.Revision(p.Keys.Differs)
+	switch {
 	case isCounted && a != b:
 		return false
 	case p.Keys.Exact:
 		return true
-	case slices.EqualFunc(p.A.DB.History.Revision(revision), p.B.DB.History.Revision(revision), (*keyspace.Record).SameContent):
+	case slices.EqualFunc(ours, theirs, (*keyspace.Record).SameContent):
 		return false // another version of the same value comes of one write more or less
 	}
 	return p.Keys.EqualAfter || isCounted && p.Keys.Differs == p.Keys.To
@@ -120,7 +122,8 @@ func (p *Pair) indexOf(revision int64) uint64 {
 	first := uint64(0)
 	for _, m := range []*Member{p.A, p.B} {
 		a := m.Alignment()
-		if fault := m.Best().First(); fault != nil && fault.At.Revision <= revision && fault.Kind != logcheck.Unexplained {
+		fault := m.Best().First()
+		if fault != nil && fault.At.Revision <= revision && fault.Kind != logcheck.Unexplained {
 			if fault.At.Revision < revision {
 				return 0
 			}
@@ -149,7 +152,8 @@ func (p *Pair) Refuser() *Member {
 		return nil
 	}
 	for _, m := range []*Member{p.A, p.B} {
-		if m.Alignment().Outcome(p.Split.Index).IsRefusal() && p.Other(m).Alignment().Outcome(p.Split.Index) == model.Wrote {
+		ours, theirs := m.Alignment().Outcome(p.Split.Index), p.Other(m).Alignment().Outcome(p.Split.Index)
+		if ours.IsRefusal() && theirs == model.Wrote {
 			return m
 		}
 	}
@@ -165,7 +169,8 @@ type sighting struct {
 // accountsFor reports whether s is a sharper view of a mere bound: it lies within it, on one of its members.
 func (s *sighting) accountsFor(other *sighting) bool {
 	isSharper := other.Earliest == 0 && s.Earliest != 0 && s.Revision <= other.Revision
-	return isSharper && slices.ContainsFunc(s.members, func(m *Member) bool { return slices.Contains(other.members, m) })
+	concernsOther := func(m *Member) bool { return slices.Contains(other.members, m) }
+	return isSharper && slices.ContainsFunc(s.members, concernsOther)
 }
 
 // findFirst returns the earliest of all faults and splits.

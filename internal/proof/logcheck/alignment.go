@@ -116,7 +116,7 @@ func (a *Alignment) add(revision int64, outcome model.Outcome) {
 // leaveOut marks a run of entries as unproved, with whatever lies between it and an earlier such run.
 func (a *Alignment) leaveOut(run raftlog.Run) {
 	if run.First != 0 {
-		a.unproved = raftlog.Run{First: min(cmp.Or(a.unproved.First, run.First), run.First), Last: max(a.unproved.Last, run.Last)}
+		a.unproved = cmp.Or(a.unproved, run).Joined(run)
 	}
 }
 

@@ -109,8 +109,8 @@ func (s *anchorSearch) tryByContent() {
 	holders := s.holders(lastRevision)
 	for index, logged := range c.loggedPuts(c.log.First, lastIndex) {
 		for _, revision := range holders[logged.hash()] {
-			isWalked := slices.ContainsFunc(s.walks, func(r *Result) bool { return r.Alignment.revisionAfter(index) == revision })
-			if isWalked || !c.yields(index, revision, s.control) {
+			passesHere := func(r *Result) bool { return r.Alignment.revisionAfter(index) == revision }
+			if slices.ContainsFunc(s.walks, passesHere) || !c.yields(index, revision, s.control) {
 				continue
 			}
 			if s.hasRunOut = len(s.walks) >= c.limits.anchors; s.hasRunOut {

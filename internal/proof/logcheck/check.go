@@ -71,7 +71,8 @@ type checker struct {
 
 func newChecker(ctx context.Context, db *member.Backend, id uint64, options Options, limits *limits) *checker {
 	c := &checker{
-		ctx: ctx, limits: limits, db: db.History, state: db.State, log: options.Log, start: options.Start, cache: options.Cache,
+		ctx: ctx, limits: limits, db: db.History, state: db.State,
+		log: options.Log, start: options.Start, cache: options.Cache,
 		end: min(db.State.ConsistentIndex, options.Log.Last), top: db.History.Head, isBroken: db.Break != 0,
 		model: model.NewModel(db.History.Table, id), view: keyspace.NewView(keyspace.AtRevision{History: db.History}),
 	}

@@ -78,7 +78,8 @@ func (c *checker) findDeniedWrite(result *Result, control *model.ControlState) {
 			continue
 		}
 		if effect.MustWrite() && step.Kind != wal.LeaseRevoke && step.AuthRevision < c.state.Auth.Revision {
-			fault := Fault{Kind: Skipped, At: proof.At(c.db.Head+1, index), Entry: c.describe(index, &effect.Writes[0]), Count: 1}
+			fault := Fault{Kind: Skipped, At: proof.At(c.db.Head+1, index), Count: 1}
+			fault.Entry = c.describe(index, &effect.Writes[0])
 			result.Faults, result.FaultCount = []Fault{fault}, 1
 		}
 		return

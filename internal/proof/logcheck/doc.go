@@ -9,17 +9,19 @@
 //
 // The db has the keys before every entry, so entries are tested one by one, and a fault does not
 // spoil the rest. verify.go walks through log and db together. Where an entry must write and does
-// not yield the next revision, explain.go decides why: "m2 skipped entry 405".
+// not yield the next revision, explanation.go lists the possible reasons, and explain.go decides:
+// "m2 skipped entry 405".
 //
 // # Below the compaction point
 //
 // Only each key's last put survives. If a state before it is known (the empty store, or a peer's
 // db), compacted.go replays the log and must arrive at those survivors. If it does not, it tries the
-// faults of hypothesis.go at each entry, and keeps all that reproduce the db.
+// faults of hypothesis.go at each suspect entry, and fits.go says what those that reproduce the db
+// have in common.
 //
 // If no earlier state is known, as with a purged log, anchor.go proposes places where the log may
-// meet the db, and walks from each. lastwrite.go then holds each survivor against its key's last
-// logged write.
+// meet the db, and walks from each; choose.go decides which walk to believe. lastwrite.go then holds
+// each survivor against its key's last logged write.
 //
 // # Invariants
 //

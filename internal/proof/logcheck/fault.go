@@ -54,7 +54,7 @@ func (f *Fault) mayAlsoBe(other *Fault) {
 		f.Kind = Departed
 	}
 	if ours, theirs := f.entries(), other.entries(); ours != theirs || f.Kind == Departed {
-		f.Among = raftlog.Run{First: min(ours.First, theirs.First), Last: max(ours.Last, theirs.Last)}
+		f.Among = ours.Joined(theirs)
 		f.At.Index, f.Entry.Index = 0, 0
 	}
 }

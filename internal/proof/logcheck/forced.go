@@ -18,7 +18,8 @@ func checkAcrossForcedCut(ctx context.Context, m *member.Member, options Options
 	}
 	cut := cutByForce(m)
 	for count := 1; count <= min(len(cut), limits.forcedCut) && cut[count-1].Index <= options.Log.Last; count++ {
-		c := newChecker(ctx, m.DB, m.ID(), Options{Log: options.Log.With(m.Log, cut[:count]), Start: options.Start}, limits)
+		restored := Options{Log: options.Log.With(m.Log, cut[:count]), Start: options.Start}
+		c := newChecker(ctx, m.DB, m.ID(), restored, limits)
 		if other := c.check(); other.IsClean() || c.err() != nil {
 			other.AfterForcedCluster = true
 			return other, c.err()

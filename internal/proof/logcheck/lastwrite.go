@@ -88,7 +88,10 @@ func (s *anchorSearch) lastWritesBefore(a *Alignment) *lastWrites {
 	if isSharable {
 		pass = cmp.Or(c.cache.peerLastWrites(start, c.log.First), pass)
 	}
-	for index := pass.next(); index >= c.log.First && len(pass.deleted) < c.limits.ranges && !c.interrupted(index); index-- {
+	for index := pass.next(); index >= c.log.First && !c.interrupted(index); index-- {
+		if len(pass.deleted) >= c.limits.ranges {
+			break
+		}
 		key, isChecked := noKey, false
 		if c.canWrite(index) || c.log.Kind(index) == wal.Unknown {
 			step := c.step(index)
@@ -119,7 +122,8 @@ func (s *anchorSearch) readLastWrites(pass *lastWrites, step *raftlog.Step) (onl
 		} else {
 			onlyKey = severalKeys
 		}
-		isLast := !pass.names(key) && !slices.ContainsFunc(pass.deleted, func(span request.Span) bool { return span.Contains(op.Key) })
+		holdsKey := func(span request.Span) bool { return span.Contains(op.Key) }
+		isLast := !pass.names(key) && !slices.ContainsFunc(pass.deleted, holdsKey)
 		pass.isWritten = append(pass.isWritten, make([]bool, max(0, int(key)+1-len(pass.isWritten)))...)
 		pass.isWritten[key] = true
 		// A revoke names no key and deletes those with its lease, so a put with a lease is not plain.
@@ -131,7 +135,8 @@ func (s *anchorSearch) readLastWrites(pass *lastWrites, step *raftlog.Step) (onl
 		switch stored := c.db.Get(key, at); {
 		case isResultOf(op, stored):
 			if stored != nil && pass.wrong != nil {
-				pass.wrong.newestBefore, pass.wrong.oldestBefore = max(pass.wrong.newestBefore, stored.Revision), stored.Revision
+				pass.wrong.newestBefore = max(pass.wrong.newestBefore, stored.Revision)
+				pass.wrong.oldestBefore = stored.Revision
 			}
 		case c.showsAfter(op, at):
 			pass.dependsOnLater = true
@@ -156,9 +161,14 @@ func isResultOf(op *request.Op, stored *keyspace.Record) bool {
 // showsAfter reports whether some revision after at is the result of op. The walk may have credited that
 // revision to a later entry that asks for the same.
 func (c *checker) showsAfter(op *request.Op, at int64) bool {
-	key := c.db.Table.Intern(op.Key)
-	for record := c.db.Last(key, c.db.Head); record != nil && record.Revision > at; record = c.db.Last(key, record.Revision-1) {
-		if record.Tombstone && op.Type == request.Delete || !record.Tombstone && isResultOf(op, record) {
+	for record := range c.db.NewestFirst(c.db.Table.Intern(op.Key)) {
+		if record.Revision <= at {
+			break
+		}
+		if record.Tombstone {
+			record = nil
+		}
+		if isResultOf(op, record) {
 			return true
 		}
 	}
@@ -170,8 +180,9 @@ func (c *checker) showsAfter(op *request.Op, at int64) bool {
 func (s *anchorSearch) explainLastWrite(w *lastWrite, latest int64) Fault {
 	fault := Fault{Kind: Skipped, At: proof.AtOrBefore(latest), Entry: s.c.describe(w.index, nil), Count: 1}
 	switch {
-	case w.stored == nil || fault.Entry.IsDelete || w.stored.Revision < w.newestBefore || s.c.isLogged(w.stored, s.c.log.First, w.index-1):
-		// The key is as it was before the entry.
+	case w.stored == nil || fault.Entry.IsDelete:
+	case w.stored.Revision < w.newestBefore || s.c.isLogged(w.stored, s.c.log.First, w.index-1):
+		// The key still has the value from before the entry.
 	case w.oldestBefore != 0 && w.oldestBefore < w.stored.Revision && w.size == int(w.stored.Size):
 		// The record was written within the log, by no put of that value.
 		fault.Kind, fault.At = Altered, proof.At(w.stored.Revision, w.index)

@@ -47,13 +47,22 @@ func TestALimitEndsASearchAndPicksNoAnswer(t *testing.T) {
 		for all := log.Faults(3); len(all) > 0 && uint64(len(faults)) < seed%3; {
 			faults = append(faults, all[random.IntN(len(all))])
 		}
-		m := log.Apply(log.Last(), faults...).Member(t, "m", 1+random.Uint64N(2)*random.Uint64N(log.Last()-1), keyspace.NewKeyTable())
+		m := log.Apply(log.Last(), faults...).
+			Member(t, "m", 1+random.Uint64N(2)*random.Uint64N(log.Last()-1), keyspace.NewKeyTable())
 		usual := checkedWithin(t, m, defaultLimits)
 		for name, lower := range lowered {
 			low := defaultLimits
 			lower(&low)
 			got := checkedWithin(t, m, low)
-			if fmt.Sprint(got.Faults, got.Gaps, got.KeysChecked) != fmt.Sprint(usual.Faults, usual.Gaps, usual.KeysChecked) {
+			if fmt.Sprint(
+				got.Faults,
+				got.Gaps,
+				got.KeysChecked,
+			) != fmt.Sprint(
+				usual.Faults,
+				usual.Gaps,
+				usual.KeysChecked,
+			) {
 				reached[name]++
 			}
 			switch found, want := got.First(), usual.First(); {
@@ -83,7 +92,11 @@ func checkedWithin(t *testing.T, m *member.Member, l limits) *Result {
 
 func TestEntriesThatAForcedClusterCutArePutBack(t *testing.T) {
 	c := fixtures.Load(t, "forced-cluster-cut-3.4")
-	set, err := evidence.Open(t.Context(), c.ArgsIn(fixtures.Unpack(t, c.Name))[:1], evidence.Options{Limits: evidence.DefaultLimits})
+	set, err := evidence.Open(
+		t.Context(),
+		c.ArgsIn(fixtures.Unpack(t, c.Name))[:1],
+		evidence.Options{Limits: evidence.DefaultLimits},
+	)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,7 +10,10 @@ import (
 
 // yields reports whether the entry at index, if it is not refused, writes exactly the db's revision.
 func (c *checker) yields(index uint64, revision int64, control *model.ControlState) bool {
-	return c.cache.yields(index, revision) || c.canWrite(index) && c.isNextRevision(index, c.predict(index, revision-1, control))
+	if c.cache.yields(index, revision) {
+		return true
+	}
+	return c.canWrite(index) && c.isNextRevision(index, c.predict(index, revision-1, control))
 }
 
 // isNextRevision is yields for the effect that was just predicted for the entry at index.

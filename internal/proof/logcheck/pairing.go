@@ -15,7 +15,8 @@ func (c *checker) pairing(result *Result) member.Pairing {
 	if result.FaultCount == 0 {
 		return member.Paired
 	}
-	if entry, _ := c.log.Entry(c.state.ConsistentIndex); entry != nil && cmp.Or(c.state.Term, entry.Term) != entry.Term {
+	entry, _ := c.log.Entry(c.state.ConsistentIndex)
+	if entry != nil && cmp.Or(c.state.Term, entry.Term) != entry.Term {
 		return member.OtherTerm
 	}
 	if c.log.FromGenesis() && result.Matched == 0 && c.holdsOnlyUnloggedPuts() {

@@ -1,7 +1,6 @@
 package logcheck
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -157,8 +156,10 @@ func (c *checker) furthest(rivals []position) []int {
 	}
 	for len(running) > 0 {
 		first := &rivals[running[0]]
-		lowest := slices.MinFunc(running, func(a, b int) int { return cmp.Compare(rivals[a].revision, rivals[b].revision) })
-		revision := rivals[lowest].revision
+		revision := first.revision // the lowest, from which those that are there move on
+		for _, i := range running {
+			revision = min(revision, rivals[i].revision)
+		}
 		haveMet := !slices.ContainsFunc(running, func(i int) bool {
 			return rivals[i].revision != first.revision || rivals[i].index != first.index
 		})

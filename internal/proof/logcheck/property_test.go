@@ -72,7 +72,11 @@ func requireTrue(t *testing.T, c trial, fault toy.Fault, result *logcheck.Result
 	}
 }
 
-var kinds = map[toy.FaultKind]logcheck.FaultKind{toy.Skip: logcheck.Skipped, toy.Repeat: logcheck.Repeated, toy.Alter: logcheck.Altered}
+var kinds = map[toy.FaultKind]logcheck.FaultKind{
+	toy.Skip:   logcheck.Skipped,
+	toy.Repeat: logcheck.Repeated,
+	toy.Alter:  logcheck.Altered,
+}
 
 func TestASoundMemberHasNoFault(t *testing.T) {
 	t.Parallel()
@@ -97,12 +101,20 @@ func TestAWholeLogAgreesWithBruteForce(t *testing.T) {
 	eachTrial(t, 1, false, func(c trial, result *logcheck.Result) {
 		found := result.First()
 		if isVisible := !c.faulty.HasSameDB(c.sound); isVisible != (found != nil) {
-			t.Errorf("%s: the db differs from a sound one: %t, and the check says %+v", c.name, isVisible, result.Faults)
+			t.Errorf(
+				"%s: the db differs from a sound one: %t, and the check says %+v",
+				c.name,
+				isVisible,
+				result.Faults,
+			)
 		}
 		if found == nil {
 			return
 		}
-		fitting := slices.DeleteFunc(c.log.Faults(1), func(f toy.Fault) bool { return !c.log.Apply(c.log.Last(), f).HasSameDB(c.faulty) })
+		fitting := slices.DeleteFunc(
+			c.log.Faults(1),
+			func(f toy.Fault) bool { return !c.log.Apply(c.log.Last(), f).HasSameDB(c.faulty) },
+		)
 		for _, fault := range fitting {
 			requireTrue(t, c, fault, result)
 			if found.Kind != logcheck.Departed && found.Kind != kinds[fault.Kind] {
@@ -110,7 +122,12 @@ func TestAWholeLogAgreesWithBruteForce(t *testing.T) {
 			}
 		}
 		for index := uint64(1); index <= c.log.Last(); index++ {
-			if got, want := result.Alignment.Revision(index), c.faulty.RevisionAfter(index); got != 0 && got != want && c.fault.Kind != toy.Repeat {
+			if got, want := result.Alignment.Revision(
+				index,
+			), c.faulty.RevisionAfter(
+				index,
+			); got != 0 && got != want &&
+				c.fault.Kind != toy.Repeat {
 				t.Errorf("%s: revision %d after entry %d, want %d", c.name, got, index, want)
 				break
 			}
@@ -126,7 +143,13 @@ func TestAWholeLogAgreesWithBruteForce(t *testing.T) {
 			}
 		}
 	})
-	t.Logf("%d visible faults, %d exact; %d have one explanation, of which %d are not exact", visible, exact, unique, missedUnique)
+	t.Logf(
+		"%d visible faults, %d exact; %d have one explanation, of which %d are not exact",
+		visible,
+		exact,
+		unique,
+		missedUnique,
+	)
 	// An answer that is always a bound would pass all of the above.
 	if missedUnique*10 > unique {
 		t.Errorf("%d of the %d faults that have one explanation are not exact", missedUnique, unique)

@@ -32,11 +32,14 @@ func (s *anchorSearch) uniqueMatchesOf(r *Result) uniqueMatches {
 	}
 	sampled := map[put]int64{}
 	samples := int64(c.limits.samples)
-	for _, span := range []keyspace.Range{{First: a.FirstRevision() + 1, Last: a.FirstRevision() + samples}, {First: faultAt - samples, Last: faultAt + samples}} {
-		for record := range c.db.Between(max(span.First, a.FirstRevision()+1), span.Last) {
+	for _, middle := range []int64{a.FirstRevision(), faultAt} {
+		for record := range c.db.Between(max(middle-samples, a.FirstRevision()+1), middle+samples) {
 			index := a.writerOf(record.Revision)
 			isCredited := index != 0 && a.revisionAfter(index-1) == record.Revision-1
-			if isCredited && !record.Tombstone && c.yields(index, record.Revision, s.control) && !c.db.RepeatsContent(record) {
+			if !isCredited || record.Tombstone {
+				continue
+			}
+			if c.yields(index, record.Revision, s.control) && !c.db.RepeatsContent(record) {
 				sampled[putOf(record)] = record.Revision
 			}
 		}

@@ -38,9 +38,10 @@ type walker struct {
 
 // walkOnce checks the entries after from.Index.
 func (c *checker) walkOnce(from *Checkpoint, lastAuthChange uint64, takenBack []uint64) *walker {
+	known := control{ControlState: from.Control.Clone(), lastAuthChange: lastAuthChange}
 	w := &walker{
 		c: c, takenBack: takenBack,
-		at:     position{from.Index, from.Keys.Revision, control{ControlState: from.Control.Clone(), lastAuthChange: lastAuthChange}},
+		at:     position{from.Index, from.Keys.Revision, known},
 		result: &Result{Start: from.Origin, Alignment: alignmentFrom(from.Index, from.Keys.Revision), FirstKnown: from},
 	}
 	// There is room for a replay of the compacted part to be put in front.

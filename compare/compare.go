@@ -151,7 +151,9 @@ func Members(ctx context.Context, members []string, options Options) (*Result, e
 		return nil, err
 	}
 	defer set.Close()
-	in, err := incident.Analyze(ctx, set, incident.Options{Policy: policy, Load: load.Options{MaxEntry: limits.Entry}, Departures: true})
+	in, err := incident.Analyze(ctx, set, incident.Options{
+		Policy: policy, Load: load.Options{MaxEntry: limits.Entry}, Departures: true,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -12,10 +12,14 @@ func resultOf(c *report.Comparison) *Result {
 		Keys: Keys{Total: c.Keys.Total, Differences: []Difference{}}, Findings: []Finding{}, Members: []Member{},
 	}
 	if first := c.FirstDivergence; first != nil {
-		r.FirstDivergence = &Divergence{Revision: first.Revision, Exact: first.Exact, RaftIndex: orZero(first.RaftIndex)}
+		r.FirstDivergence = &Divergence{
+			Revision: first.Revision, Exact: first.Exact, RaftIndex: orZero(first.RaftIndex),
+		}
 	}
 	for _, d := range c.Keys.Differences {
-		r.Keys.Differences = append(r.Keys.Differences, Difference{Key: d.Key.Key, MissingOn: d.MissingOn, ValuesDiffer: d.ValuesDiffer})
+		r.Keys.Differences = append(r.Keys.Differences, Difference{
+			Key: d.Key.Key, MissingOn: d.MissingOn, ValuesDiffer: d.ValuesDiffer,
+		})
 	}
 	for _, f := range c.Findings {
 		r.Findings = append(r.Findings, findingOf(f))
@@ -25,7 +29,9 @@ func resultOf(c *report.Comparison) *Result {
 		r.Members = append(r.Members, Member{
 			Name: m.Name, MemberID: orZero(m.MemberID), ClusterID: orZero(m.ClusterID), Revision: orZero(m.Revision),
 			CompactRevision: orZero(m.CompactRevision), ConsistentIndex: orZero(m.ConsistentIndex),
-			WALCheck: WALCheck{Result: check.Result, FirstIndex: orZero(check.FirstIndex), LastIndex: orZero(check.LastIndex)},
+			WALCheck: WALCheck{
+				Result: check.Result, FirstIndex: orZero(check.FirstIndex), LastIndex: orZero(check.LastIndex),
+			},
 		})
 	}
 	return r
@@ -38,7 +44,8 @@ func findingOf(f diagnose.Finding) Finding {
 	}
 	for _, w := range f.Witnesses {
 		finding.Witnesses = append(finding.Witnesses, Witness{
-			Member: w.Member, File: orZero(w.File), Offset: orZero(w.Offset), Revision: orZero(w.Revision), RaftIndex: orZero(w.RaftIndex),
+			Member: w.Member, File: orZero(w.File), Offset: orZero(w.Offset),
+			Revision: orZero(w.Revision), RaftIndex: orZero(w.RaftIndex),
 		})
 	}
 	return finding

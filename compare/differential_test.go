@@ -19,8 +19,9 @@ import (
 
 var (
 	runs     = flag.Int("runs", 6, "differential runs per etcd binary; half of them get a fault")
-	binaries = flag.String("etcd", "", "etcd binaries for the differential test, separated by commas; default: the embedded one")
-	keep     = flag.String("keep", "", "folder in which to keep the volumes of failed differential runs")
+	binaries = flag.String("etcd",
+		"", "etcd binaries for the differential test, separated by commas; default: the embedded one")
+	keep = flag.String("keep", "", "folder in which to keep the volumes of failed differential runs")
 )
 
 // TestAgainstRealEtcd holds the tool against what was really done to a cluster.
@@ -34,7 +35,9 @@ func TestAgainstRealEtcd(t *testing.T) {
 	})
 	for number, binary := range strings.Split(*binaries, ",") {
 		for run := range *runs {
-			seed, fault := uint64(number*10_000+run), []lab.Fault{lab.None, lab.Skip, lab.None, lab.Repeat, lab.None, lab.Alter}[run%6]
+			seed, fault := uint64(number*10_000+run), []lab.Fault{
+				lab.None, lab.Skip, lab.None, lab.Repeat, lab.None, lab.Alter,
+			}[run%6]
 			t.Run(fmt.Sprintf("%s-%d-%s", filepath.Base(binary), seed, fault), func(t *testing.T) {
 				t.Parallel()
 				outcome := judge(t, stage(t, binary, seed, fault), fault)
@@ -61,7 +64,8 @@ func stage(t *testing.T, binary string, seed uint64, fault lab.Fault) (truth lab
 		})
 		ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
 		truth, err = lab.Stage(ctx, config, seed, fault)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return truth
 		}
 	}
@@ -88,7 +92,8 @@ func judge(t *testing.T, truth lab.Truth, fault lab.Fault) string {
 	first := result.FirstDivergence
 	switch {
 	case fault == lab.None:
-		if result.Verdict != compare.Consistent || slices.ContainsFunc(result.Findings, func(f compare.Finding) bool { return f.Severity != "info" }) {
+		isAlarm := func(f compare.Finding) bool { return f.Severity != "info" }
+		if result.Verdict != compare.Consistent || slices.ContainsFunc(result.Findings, isAlarm) {
 			t.Errorf("false alarm: %+v", result)
 			return "healthy: FALSE ALARM"
 		}
@@ -96,8 +101,9 @@ func judge(t *testing.T, truth lab.Truth, fault lab.Fault) string {
 	case result.Verdict != compare.Diverged || first == nil:
 		t.Errorf("missed %+v: %+v", truth, result)
 		return "faulted: MISSED"
-	case first.Revision < truth.Revision || first.Exact && first.Revision != truth.Revision ||
-		first.RaftIndex != 0 && first.RaftIndex != truth.Index || len(result.Suspects) > 0 && !slices.Equal(result.Suspects, []string{truth.Victim}):
+	case first.Revision < truth.Revision, first.Exact && first.Revision != truth.Revision,
+		first.RaftIndex != 0 && first.RaftIndex != truth.Index,
+		len(result.Suspects) > 0 && !slices.Equal(result.Suspects, []string{truth.Victim}):
 		t.Errorf("%+v was located at %+v: %+v", truth, first, result)
 		return "faulted: WRONG LOCATION"
 	case !first.Exact:

@@ -9,7 +9,8 @@ import (
 )
 
 func ExampleMembers() {
-	result, err := compare.Members(context.Background(), []string{"../fixtures/data/majority-wrong.tar.zst"}, compare.Options{})
+	result, err := compare.Members(context.Background(),
+		[]string{"../fixtures/data/majority-wrong.tar.zst"}, compare.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -7,12 +7,13 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/compare"
 )
 
-var evidence = flag.String("evidence", "../fixtures/data/kubernetes-lost-write.tar.zst", "what BenchmarkMembers compares")
+var profiled = flag.String("evidence", "../fixtures/data/kubernetes-lost-write.tar.zst",
+	"what BenchmarkMembers compares")
 
 // BenchmarkMembers is for profiling a workload that `make bench` has generated.
 func BenchmarkMembers(b *testing.B) {
 	for b.Loop() {
-		if _, err := compare.Members(b.Context(), []string{*evidence}, compare.Options{Limit: 10}); err != nil {
+		if _, err := compare.Members(b.Context(), []string{*profiled}, compare.Options{Limit: 10}); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -20,23 +20,39 @@ func TestLongHistories(t *testing.T) {
 		unproved, bounded bool
 		showsAt           int64 // the first revision that differs, if it is not the skipped one
 	}{
-		"hot keys":                  {Cluster: synthetic.Cluster{HotKeys: 8, ValueSize: 16}},
-		"queue":                     {Cluster: synthetic.Cluster{Deletes: true, ValueSize: 16, Purged: 5000}},
-		"compacted":                 {Cluster: synthetic.Cluster{HotKeys: 500, ValueSize: 16, Compacted: 15_000}},
-		"first write":               {Cluster: synthetic.Cluster{HotKeys: 8, ValueSize: 16, Guarded: true, Skips: only(1)}},
-		"late in a queue":           {Cluster: synthetic.Cluster{Deletes: true, ValueSize: 16, Skips: only(20_002)}},
-		"in a purged log":           {Cluster: synthetic.Cluster{ValueSize: 16, Purged: 9000, Skips: only(16_383)}},
-		"after a compaction":        {Cluster: synthetic.Cluster{HotKeys: 500, ValueSize: 16, Compacted: 15_000, Skips: only(22_000)}},
-		"thousands in a row":        {Cluster: synthetic.Cluster{ValueSize: 16, Skips: func(put int) bool { return put > 5 && put < 20_000 }}},
-		"before the log":            {Cluster: synthetic.Cluster{ValueSize: 16, Purged: 9000, Skips: only(8192)}, unproved: true},
-		"before identical puts end": {Cluster: synthetic.Cluster{HotKeys: 1, ValueSize: 16, Identical: 20_000, Purged: 9000, Skips: only(15_000)}, unproved: true, showsAt: 20_001},
-		"among identical puts":      {Cluster: synthetic.Cluster{HotKeys: 1, Purged: 9000, Skips: only(15_000)}, unproved: true, bounded: true},
+		"hot keys":  {Cluster: synthetic.Cluster{HotKeys: 8, ValueSize: 16}},
+		"queue":     {Cluster: synthetic.Cluster{Deletes: true, ValueSize: 16, Purged: 5000}},
+		"compacted": {Cluster: synthetic.Cluster{HotKeys: 500, ValueSize: 16, Compacted: 15_000}},
+		"first write": {
+			Cluster: synthetic.Cluster{HotKeys: 8, ValueSize: 16, Guarded: true, Skips: only(1)},
+		},
+		"late in a queue": {Cluster: synthetic.Cluster{Deletes: true, ValueSize: 16, Skips: only(20_002)}},
+		"in a purged log": {Cluster: synthetic.Cluster{ValueSize: 16, Purged: 9000, Skips: only(16_383)}},
+		"after a compaction": {
+			Cluster: synthetic.Cluster{HotKeys: 500, ValueSize: 16, Compacted: 15_000, Skips: only(22_000)},
+		},
+		"thousands in a row": {Cluster: synthetic.Cluster{ValueSize: 16, Skips: func(put int) bool {
+			return put > 5 && put < 20_000
+		}}},
+		"before the log": {
+			Cluster: synthetic.Cluster{ValueSize: 16, Purged: 9000, Skips: only(8192)}, unproved: true,
+		},
+		"before identical puts end": {
+			Cluster: synthetic.Cluster{
+				HotKeys: 1, ValueSize: 16, Identical: 20_000, Purged: 9000, Skips: only(15_000),
+			},
+			unproved: true, showsAt: 20_001,
+		},
+		"among identical puts": {
+			Cluster: synthetic.Cluster{HotKeys: 1, Purged: 9000, Skips: only(15_000)}, unproved: true, bounded: true,
+		},
 	} {
 		for victim := 1; victim <= 3 && (victim == 1 || c.Skips != nil); victim++ {
 			t.Run(fmt.Sprint(name, " on m", victim), func(t *testing.T) {
 				t.Parallel()
 				cluster, folder, suspects := c.Cluster, t.TempDir(), []string{}
-				if cluster.Puts = puts; c.Skips != nil {
+				cluster.Puts = puts
+				if c.Skips != nil {
 					cluster.Victim = victim
 				}
 				revision, err := cluster.Write(folder)
@@ -59,7 +75,8 @@ func TestLongHistories(t *testing.T) {
 					}
 				case got.Verdict != compare.Diverged || first == nil:
 					t.Errorf("missed revision %d: %+v", revision, got)
-				case first.Exact == c.bounded || first.Revision < revision || first.Exact && first.Revision != revision || c.unproved && first.RaftIndex != 0:
+				case first.Exact == c.bounded, first.Revision < revision, first.Exact && first.Revision != revision,
+					c.unproved && first.RaftIndex != 0:
 					t.Errorf("revision %d was located at %+v", revision, first)
 				}
 			})

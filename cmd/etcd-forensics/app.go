@@ -57,10 +57,12 @@ func (p *program) app() *cli.App {
 		return fmt.Errorf("%s; see %s --help", strings.Replace(err.Error(), " -", " --", 1), c.Command.HelpName)
 	}
 	app := &cli.App{
-		Name: "etcd-forensics", HelpName: "etcd-forensics", Usage: "find out what happened to an etcd cluster from copies of its disks",
-		UsageText:   "etcd-forensics COMMAND [flags] MEMBER...",
-		Description: "It never changes the evidence and never uses the network. Start with compare.\n\n" + memberHelp + "\n\n" + exitHelp,
-		Version:     versionText(), Writer: p.out, ErrWriter: p.err, OnUsageError: usageError,
+		Name: "etcd-forensics", HelpName: "etcd-forensics",
+		Usage:     "find out what happened to an etcd cluster from copies of its disks",
+		UsageText: "etcd-forensics COMMAND [flags] MEMBER...",
+		Description: "It never changes the evidence and never uses the network. Start with compare.\n\n" + memberHelp +
+			"\n\n" + exitHelp,
+		Version: versionText(), Writer: p.out, ErrWriter: p.err, OnUsageError: usageError,
 		// The default handler exits the process, which would skip the cleanup.
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(c *cli.Context) error {
@@ -126,7 +128,8 @@ func flagsFirst(arguments []string, known []cli.Flag) ([]string, error) {
 		if slices.ContainsFunc(known, func(flag cli.Flag) bool {
 			return takesValue(flag) && slices.Contains(flag.Names(), strings.TrimLeft(word, "-"))
 		}) {
-			if i++; i == len(arguments) {
+			i++
+			if i == len(arguments) {
 				return nil, fmt.Errorf("%s needs a value", word)
 			}
 			flags = append(flags, arguments[i])

@@ -19,8 +19,11 @@ func compareCommand() *command {
 		about: `Compares db with db, log with log, and each db with its log. It finds the first divergent
 revision and the keys that differ, and names a member only where a log proves it wrong. One
 member is enough to check a db against its log. HTML lists all keys unless --limit is given.`,
-		examples: []string{"compare m1 m2 m3", "compare a=m1/member/snap,m1/member/wal m2 --format json", "compare m1 m2 m3 --format markdown --anonymize"},
-		formats:  []string{"text", "json", "markdown", "html"}, limit: 10,
+		examples: []string{
+			"compare m1 m2 m3", "compare a=m1/member/snap,m1/member/wal m2 --format json",
+			"compare m1 m2 m3 --format markdown --anonymize",
+		},
+		formats: []string{"text", "json", "markdown", "html"}, limit: 10,
 		flags: append([]cli.Flag{failOnFlag()}, valueFlags()...), action: runCompare,
 	}
 }
@@ -68,8 +71,9 @@ func exitCodeOf(v *report.Verification, failOn diagnose.Severity) int {
 	fails := func(f diagnose.Finding) bool {
 		return f.Severity != diagnose.Error && f.Severity.Rank() >= failOn.Rank()
 	}
+	isBad := v.Verdict != diagnose.Consistent && v.Verdict != diagnose.Inconclusive
 	switch {
-	case v.Verdict != diagnose.Consistent && v.Verdict != diagnose.Inconclusive || slices.ContainsFunc(v.Findings, fails):
+	case isBad || slices.ContainsFunc(v.Findings, fails):
 		return exitFound
 	case v.Verdict == diagnose.Inconclusive:
 		return exitInconclusive

@@ -15,7 +15,8 @@ var completionScripts = map[string]func(io.Writer){"bash": bashCompletion, "zsh"
 
 func completionCommand() *cli.Command {
 	return &cli.Command{
-		Name: "completion", Usage: "print a completion script for bash, zsh or fish", ArgsUsage: "SHELL", HideHelpCommand: true,
+		Name: "completion", Usage: "print a completion script for bash, zsh or fish",
+		ArgsUsage: "SHELL", HideHelpCommand: true,
 		Action: func(c *cli.Context) error {
 			write := completionScripts[c.Args().First()]
 			if write == nil || c.NArg() != 1 {
@@ -45,7 +46,8 @@ func bashCompletion(out io.Writer) {
 	for _, c := range commands() {
 		names := "--help"
 		for _, flag := range c.allFlags() {
-			if names += " --" + flag.Names()[0]; c.choicesOf(flag) != "" {
+			names += " --" + flag.Names()[0]
+			if c.choicesOf(flag) != "" {
 				fmt.Fprintf(&cases, "    %s:--%s:*) words=%q ;;\n", c.name, flag.Names()[0], c.choicesOf(flag))
 			}
 		}
@@ -100,7 +102,8 @@ func fishCompletion(out io.Writer) {
 	script.WriteString("complete -c etcd-forensics -f -n __fish_use_subcommand -a 'completion man'\n")
 	script.WriteString("complete -c etcd-forensics -f -n '__fish_seen_subcommand_from completion' -a 'bash zsh fish'\n")
 	for _, c := range commands() {
-		fmt.Fprintf(&script, "complete -c etcd-forensics -f -n __fish_use_subcommand -a %s -d '%s'\n", c.name, plainWords.Replace(c.summary))
+		fmt.Fprintf(&script, "complete -c etcd-forensics -f -n __fish_use_subcommand -a %s -d '%s'\n",
+			c.name, plainWords.Replace(c.summary))
 		for _, flag := range c.allFlags() {
 			_, usage := describeFlag(flag)
 			value := ""
@@ -109,7 +112,8 @@ func fishCompletion(out io.Writer) {
 			} else if takesValue(flag) {
 				value = " -r"
 			}
-			fmt.Fprintf(&script, "complete -c etcd-forensics -n '__fish_seen_subcommand_from %s' -l %s%s -d '%s'\n", c.name, flag.Names()[0], value, plainWords.Replace(usage))
+			fmt.Fprintf(&script, "complete -c etcd-forensics -n '__fish_seen_subcommand_from %s' -l %s%s -d '%s'\n",
+				c.name, flag.Names()[0], value, plainWords.Replace(usage))
 		}
 	}
 	_, _ = io.WriteString(out, script.String())

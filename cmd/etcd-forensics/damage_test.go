@@ -92,10 +92,15 @@ func TestRandomDamage(t *testing.T) {
 				if err := json.Unmarshal([]byte(result.out), &got); err != nil {
 					t.Fatalf("round %d: no answer: %s", round, result.err)
 				}
-				if round%3 == 0 && result.code != exitFound || round%3 == 2 && got.Verdict != "consistent" && got.Verdict != "damaged" || slices.Contains(got.Suspects, "m2") {
+				isMissed := round%3 == 0 && result.code != exitFound
+				isOverstated := round%3 == 2 && got.Verdict != "consistent" && got.Verdict != "damaged"
+				if isMissed || isOverstated || slices.Contains(got.Suspects, "m2") {
 					t.Errorf("round %d: %s: %s", round, got.Verdict, got.Summary)
 				}
-				other := []string{"verify", "inspect", "timeline --limit 5", "wal --limit 5", "recover", "compare --format html", "diff"}[round%7]
+				other := []string{
+					"verify", "inspect", "timeline --limit 5",
+					"wal --limit 5", "recover", "compare --format html", "diff",
+				}[round%7]
 				if result := invoke(t, append(strings.Fields(other), members...)...); result.code == exitCannotRun {
 					t.Errorf("round %d: %s: %s", round, other, result.err)
 				}
@@ -134,11 +139,17 @@ func TestEditedDBs(t *testing.T) {
 			id, lease := tx.Bucket([]byte("lease")).Cursor().First()
 			return put("lease", string(id), string(lease[:bytes.LastIndexByte(lease, 0x10)])+"\x10\x05")(tx)
 		}, "consistent", ""},
-		"a stale conf state":      {put("meta", "confState", `{"voters":[1]}`), "consistent", ""},
-		"a ghost member":          {put("members", "7", `{"id":7,"peerURLs":["http://ghost"]}`), "consistent", "membership-mismatch"},
-		"an alarm of its own":     {put("alarm", "\x08\x01\x10\x01", ""), "consistent", "alarm-mismatch"},
-		"a drifted auth revision": {put("auth", "authRevision", "\x00\x00\x00\x00\x00\x00\x00\x09"), "consistent", "auth-mismatch"},
-		"a lease of its own":      {put("lease", "\x00\x00\x00\x00\x00\x00\x00\x07", "\x08\x07\x10\x3c"), "diverged", "lease-mismatch"},
+		"a stale conf state": {put("meta", "confState", `{"voters":[1]}`), "consistent", ""},
+		"a ghost member": {
+			put("members", "7", `{"id":7,"peerURLs":["http://ghost"]}`), "consistent", "membership-mismatch",
+		},
+		"an alarm of its own": {put("alarm", "\x08\x01\x10\x01", ""), "consistent", "alarm-mismatch"},
+		"a drifted auth revision": {
+			put("auth", "authRevision", "\x00\x00\x00\x00\x00\x00\x00\x09"), "consistent", "auth-mismatch",
+		},
+		"a lease of its own": {
+			put("lease", "\x00\x00\x00\x00\x00\x00\x00\x07", "\x08\x07\x10\x3c"), "diverged", "lease-mismatch",
+		},
 		"data ahead of its index": {applied(6), "diverged", "entry-applied-twice"},
 		"a hole in the history":   {dropRecord(40), "diverged", ""},
 		"a lost last write":       {dropRecord(0), "diverged", ""},
@@ -149,7 +160,8 @@ func TestEditedDBs(t *testing.T) {
 			check(t, lab.EditDB(folder+"/m2/member/snap/db", c.edit))
 			got := comparison(t, folder)
 			suspects := map[string]string{"consistent": "[]", "diverged": "[m2]"}[c.verdict]
-			if string(got.Verdict) != c.verdict || fmt.Sprint(got.Suspects) != suspects || c.code != "" && !slices.Contains(codesOf(got), c.code) {
+			lacksCode := c.code != "" && !slices.Contains(codesOf(got), c.code)
+			if string(got.Verdict) != c.verdict || fmt.Sprint(got.Suspects) != suspects || lacksCode {
 				t.Errorf("got %s %v %v", got.Verdict, got.Suspects, codesOf(got))
 			}
 		})

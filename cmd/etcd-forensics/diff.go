@@ -17,8 +17,11 @@ func diffCommand() *command {
 		about: `Lists missing, extra and different keys, and the fields of Kubernetes objects that differ.
 Members are brought to one raft index first, so that lag is no difference. It exits 0 if
 nothing differs, 1 if anything does, and 3 if it cannot tell.`,
-		examples: []string{"diff m1 m2", "diff m1 m2 --prefix /registry/deployments/ --show-values", "diff m1 m2 --heads --format json"},
-		formats:  []string{"text", "json"}, limit: 50,
+		examples: []string{
+			"diff m1 m2", "diff m1 m2 --prefix /registry/deployments/ --show-values",
+			"diff m1 m2 --heads --format json",
+		},
+		formats: []string{"text", "json"}, limit: 50,
 		flags: slices.Concat(keyFilterFlags(), []cli.Flag{
 			valued("rev", "compare at `REVISION` on every member"),
 			toggle("heads", "compare each member as it is, such as a backup against today"),

@@ -15,12 +15,16 @@ import (
 
 func digestCommand() *command {
 	return &command{
-		name: "digest", summary: "write a small stand-in for a member, without values", arguments: "MEMBER --key-file FILE --output FILE",
+		name: "digest", summary: "write a small stand-in for a member, without values",
+		arguments: "MEMBER --key-file FILE --output FILE",
 		about: `Checks the member against its own log, and writes what compare, diff and timeline need of it.
 Values become keyed hashes; key names stay unless --anonymize is given. Use the same key file
 on every host, and never share it. Make one with: openssl rand -hex 32 > digest.key`,
-		examples: []string{"digest m1 --key-file digest.key --output m1.digest", "digest m2 --key-file digest.key --output m2.digest --anonymize"},
-		flags:    []cli.Flag{valued("output", "write the digest to `FILE`")}, action: runDigest,
+		examples: []string{
+			"digest m1 --key-file digest.key --output m1.digest",
+			"digest m2 --key-file digest.key --output m2.digest --anonymize",
+		},
+		flags: []cli.Flag{valued("output", "write the digest to `FILE`")}, action: runDigest,
 	}
 }
 
@@ -32,7 +36,8 @@ func runDigest(s *invocation) error {
 		return err
 	}
 	if problems := s.set.Problems; len(problems) > 0 {
-		return fmt.Errorf("a digest must stand for the whole member, and %s cannot be read: %s", problems[0].Path, problems[0].Cause)
+		return fmt.Errorf("a digest must stand for the whole member, and %s cannot be read: %s",
+			problems[0].Path, problems[0].Cause)
 	}
 	if s.set.Members[0].Digest != nil {
 		return errors.New(s.members[0] + " is a digest already")

@@ -55,7 +55,8 @@ func TestDocsShowRealOutput(t *testing.T) {
 }
 
 func TestDocsListEveryCommandAndCode(t *testing.T) {
-	golden(t, "../../docs/commands.md", "# Commands\n\n"+memberHelp+"\nFlags may come before or after the members.\n\n"+exitHelp+
+	golden(t, "../../docs/commands.md", "# Commands\n\n"+memberHelp+
+		"\nFlags may come before or after the members.\n\n"+exitHelp+
 		"\n\n`completion bash|zsh|fish` prints a completion script, and `man` the man page.\n\n"+reference())
 	findings := string(read(t, "../../docs/findings.md"))
 	for code, weight := range diagnose.Codes {
@@ -74,7 +75,8 @@ func TestHelpExamplesRun(t *testing.T) {
 		help := invoke(t, c.name, "--help").out
 		for _, example := range c.examples {
 			output, _ := shell(folder, "etcd-forensics "+example+" >"+os.DevNull+"; echo exit $?")
-			if !strings.Contains(help, example) || !strings.HasSuffix(output, "exit 0\n") && !strings.HasSuffix(output, "exit 1\n") {
+			hasFailed := !strings.HasSuffix(output, "exit 0\n") && !strings.HasSuffix(output, "exit 1\n")
+			if !strings.Contains(help, example) || hasFailed {
 				t.Errorf("%s: %s", example, output)
 			}
 		}

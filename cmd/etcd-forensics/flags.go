@@ -22,7 +22,9 @@ func toggle(name, usage string) cli.Flag { return &cli.BoolFlag{Name: name, Usag
 // valued returns a flag whose usage names its value in backquotes. Numbers are read by
 // invocation.number, because cli would take 010 for 8 and gives no useful error.
 func valued(name, usage string) cli.Flag {
-	return &cli.StringFlag{Name: name, Usage: usage, TakesFile: strings.Contains(usage, "`FILE`") || strings.Contains(usage, "`DIR`")}
+	return &cli.StringFlag{
+		Name: name, Usage: usage, TakesFile: strings.Contains(usage, "`FILE`") || strings.Contains(usage, "`DIR`"),
+	}
 }
 
 func valueFlags() []cli.Flag {
@@ -75,7 +77,8 @@ func commonFlags(withAliases bool) []cli.Flag {
 		valued("max-db-size", "refuse a db larger than `SIZE` (default "+prose.Size(limits.DB)+")"),
 		valued("max-wal-size", "refuse a member whose WAL is larger than `SIZE` (default "+prose.Size(limits.WAL)+")"),
 		valued("max-entry-size", "refuse a WAL entry larger than `SIZE` (default "+prose.Size(limits.Entry)+")"),
-		valued("max-unpack-size", "refuse to unpack more than `SIZE` from archives (default "+prose.Size(limits.Unpack)+")"))
+		valued("max-unpack-size",
+			"refuse to unpack more than `SIZE` from archives (default "+prose.Size(limits.Unpack)+")"))
 }
 
 func (c *command) hasFlag(name string) bool {
@@ -128,7 +131,8 @@ func (s *invocation) filter() query.Filter {
 	}
 	if s.flags.IsSet("lease") {
 		id, err := strconv.ParseUint(strings.TrimPrefix(s.flags.String("lease"), "0x"), 16, 64)
-		if filter.Lease = int64(id); err != nil || id == 0 {
+		filter.Lease = int64(id)
+		if err != nil || id == 0 {
 			s.reject("--lease takes a lease ID in hex, as etcdctl prints it, not %q", s.flags.String("lease"))
 		}
 	}

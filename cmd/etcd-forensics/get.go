@@ -39,7 +39,9 @@ func runGet(s *invocation) error {
 	s.exclusive("prefix", "from-key")
 	s.exclusive("keys-only", "print-value-only", "count-only")
 	keys, revision := s.keysToGet(), s.number("rev", 0)
-	options := report.GetOptions{Options: s.reportOptions(), Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only")}
+	options := report.GetOptions{
+		Options: s.reportOptions(), Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only"),
+	}
 	s.policy.ShowValues = !s.flags.Bool("keys-only")
 	if err := s.onlyMember(); err != nil {
 		return err
@@ -58,8 +60,8 @@ func runGet(s *invocation) error {
 	produce := func(emit func(*report.KeyValue) error) (*report.GetSummary, error) {
 		summary, err := report.StreamKeys(in, lookup, options, emit)
 		if err == nil && !summary.Certain {
-			for _, doubt := range summary.Notes {
-				s.note(doubt)
+			for _, note := range summary.Notes {
+				s.note(note)
 			}
 			s.exitCode = exitInconclusive
 		}

@@ -28,7 +28,8 @@ func (c *command) exampleLines(indent string) string {
 
 func (c *command) help() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Usage: %s\n\n%s\n\n%s\n\nExamples:\n%s\n\nFlags:\n", c.usage(), c.about, memberHelp, c.exampleLines("  "))
+	fmt.Fprintf(&text, "Usage: %s\n\n%s\n\n%s\n\nExamples:\n%s\n\nFlags:\n",
+		c.usage(), c.about, memberHelp, c.exampleLines("  "))
 	for _, flag := range c.allFlags() {
 		synopsis, usage := describeFlag(flag)
 		fmt.Fprintf(&text, "  %-22s %s\n", synopsis, usage)
@@ -59,7 +60,8 @@ func manCommand() *cli.Command {
 	return &cli.Command{
 		Name: "man", Usage: "print the man page", HideHelpCommand: true,
 		Action: func(c *cli.Context) error {
-			page := fmt.Sprintf("%% ETCD-FORENSICS 1\n\n# NAME\n\netcd-forensics - %s\n\n# SYNOPSIS\n\n%s\n\n# DESCRIPTION\n\n%s\n\n# COMMANDS\n\n%s",
+			page := fmt.Sprintf("%% ETCD-FORENSICS 1\n\n# NAME\n\netcd-forensics - %s\n\n# SYNOPSIS\n\n%s\n\n"+
+				"# DESCRIPTION\n\n%s\n\n# COMMANDS\n\n%s",
 				c.App.Usage, c.App.UsageText, c.App.Description, reference())
 			_, err := c.App.Writer.Write(md2man.Render([]byte(page)))
 			return err

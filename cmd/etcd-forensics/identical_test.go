@@ -18,7 +18,10 @@ func TestAWriteLostAmongIdenticalOnesIsNoLag(t *testing.T) {
 		"lost, compacted at m1's head": {2963, 3, "diverged", "inconclusive"},
 	} {
 		folder, out, key := t.TempDir(), t.TempDir(), keyFile(t)
-		cluster := synthetic.Cluster{Puts: 3000, HotKeys: 1, Purged: 900, Compacted: c.compacted, Victim: c.victim, Skips: func(put int) bool { return put == 1500 }}
+		cluster := synthetic.Cluster{
+			Puts: 3000, HotKeys: 1, Purged: 900, Compacted: c.compacted,
+			Victim: c.victim, Skips: func(put int) bool { return put == 1500 },
+		}
 		_, err := cluster.Write(folder)
 		check(t, err)
 		for _, m := range []string{"/m1", "/m3"} {

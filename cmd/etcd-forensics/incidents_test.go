@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/mattn/go-runewidth"
 
@@ -54,7 +55,8 @@ func checkVerdict(t *testing.T, c fixtures.Case, got *report.Comparison, code in
 		}
 	}
 	for _, finding := range got.Findings {
-		if got.Verdict == diagnose.Consistent && finding.Severity != diagnose.Info && !slices.Contains(c.Findings, string(finding.Code)) {
+		isUnexpected := finding.Severity != diagnose.Info && !slices.Contains(c.Findings, string(finding.Code))
+		if got.Verdict == diagnose.Consistent && isUnexpected {
 			t.Errorf("false alarm: %s", finding.Message)
 		}
 	}
@@ -77,7 +79,8 @@ func checkDivergence(t *testing.T, c fixtures.Case, got *report.Comparison) {
 	case want.Between != nil:
 		right = !first.Exact && first.Revision >= want.Between[0] && first.Revision <= want.Between[1]
 	default:
-		right = first.Exact && first.Revision == want.Revision && (want.RaftIndex == 0 || first.RaftIndex != nil && *first.RaftIndex == want.RaftIndex)
+		hasIndex := want.RaftIndex == 0 || first.RaftIndex != nil && *first.RaftIndex == want.RaftIndex
+		right = first.Exact && first.Revision == want.Revision && hasIndex
 	}
 	if !right {
 		t.Errorf("first divergence %+v, want %s", first, c.FirstDivergence)
@@ -131,15 +134,19 @@ func checkMembers(t *testing.T, c fixtures.Case, members []string) {
 		if !slices.Contains(want.WALCheck, got.WALCheck.Result) && want.WALCheck != nil {
 			t.Errorf("%s: WAL check %s, want %v", got.Name, got.WALCheck.Result, want.WALCheck)
 		}
-		if startup := verification.Members[i].Startup; want.Startup != nil && !slices.Contains(want.Startup, string(startup.Outcome)) {
+		startup := verification.Members[i].Startup
+		if want.Startup != nil && !slices.Contains(want.Startup, string(startup.Outcome)) {
 			t.Errorf("%s: startup %+v, want %v", got.Name, startup, want.Startup)
 		}
-		if lost := got.LostRevisions; want.LostRevisions != nil && (len(lost) != 1 || !slices.Equal([]int64{lost[0].First, *lost[0].Last}, want.LostRevisions)) {
+		lost := got.LostRevisions
+		if want.LostRevisions != nil &&
+			(len(lost) != 1 || !slices.Equal([]int64{lost[0].First, *lost[0].Last}, want.LostRevisions)) {
 			t.Errorf("%s: lost %+v, want %v", got.Name, lost, want.LostRevisions)
 		}
 	}
 	if c.Election != nil {
-		election, _ := decode[report.Election](t, "election", append([]string{"timeline", "--election", c.Election.Prefix}, members...)...)
+		election, _ := decode[report.Election](t, "election",
+			append([]string{"timeline", "--election", c.Election.Prefix}, members...)...)
 		if !slices.EqualFunc(election.Leaders, c.Election.Leaders, func(got report.Leader, want fixtures.Leader) bool {
 			return got.Key.Key == want.Key && got.FromRevision == want.FromRevision
 		}) {
@@ -156,7 +163,8 @@ func checkOutputs(t *testing.T, c fixtures.Case, members []string) {
 	}
 	var secrets []string
 	if c.Canary != "" {
-		commands = append(commands, "verify", "inspect", "compare --format markdown", "compare --format html", "wal --format json", "timeline --format json", "diff --format json")
+		commands = append(commands, "verify", "inspect", "compare --format markdown",
+			"compare --format html", "wal --format json", "timeline --format json", "diff --format json")
 		secrets = []string{c.Canary, hex.EncodeToString([]byte(c.Canary))}
 		for skip := range 3 {
 			encoded := base64.StdEncoding.EncodeToString([]byte(c.Canary[skip:]))
@@ -168,10 +176,12 @@ func checkOutputs(t *testing.T, c fixtures.Case, members []string) {
 		if result.code == exitCannotRun || result.out == "" {
 			t.Errorf("%s gave no answer: %s", command, result.err)
 		}
-		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(result.out+result.err, secret) }) {
+		isShown := func(secret string) bool { return strings.Contains(result.out+result.err, secret) }
+		if slices.ContainsFunc(secrets, isShown) {
 			t.Errorf("%s shows the secret", command)
 		}
-		if strings.ContainsFunc(result.out, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' || r >= 0x7f && r < 0xa0 }) {
+		isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
+		if strings.ContainsFunc(result.out, isControl) {
 			t.Errorf("%s prints a control code", command)
 		}
 		for line := range strings.SplitSeq(result.out, "\n") {

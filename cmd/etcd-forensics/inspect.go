@@ -11,7 +11,8 @@ import (
 
 func inspectCommand() *command {
 	return &command{
-		name: "inspect", summary: "what is this: identity, positions, hashes, leases, what fills the db", arguments: "MEMBER...",
+		name: "inspect", summary: "what is this: identity, positions, hashes, leases, what fills the db",
+		arguments: "MEMBER...",
 		about: `Prints what maintainers ask a reporter for. The hashes equal those of etcdctl endpoint hashkv
 and etcdutl snapshot status, so they can be checked against a live cluster.`,
 		examples: []string{"inspect m1", "inspect m1 m2 --rev 400 --format json"},

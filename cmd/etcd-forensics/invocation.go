@@ -46,7 +46,10 @@ type invocation struct {
 }
 
 func (p *program) runCommand(c *cli.Context, spec *command) error {
-	s := &invocation{program: p, ctx: c.Context, spec: spec, flags: c, members: c.Args().Slice(), format: cmp.Or(c.String("format"), "text")}
+	s := &invocation{
+		program: p, ctx: c.Context, spec: spec, flags: c,
+		members: c.Args().Slice(), format: cmp.Or(c.String("format"), "text"),
+	}
 	if len(spec.formats) > 0 && !slices.Contains(spec.formats, s.format) {
 		s.reject("--format takes %s, not %q", prose.Or(spec.formats), s.format)
 	}
@@ -74,8 +77,11 @@ func (s *invocation) open() (err error) {
 		return s.usageErr
 	}
 	stop := s.announce("Finding and unpacking the evidence...")
-	s.set, err = evidence.Open(s.ctx, s.members, evidence.Options{Limits: s.limits, TempDir: s.flags.String("tmp-dir"), Stdin: s.in})
-	if stop(); err != nil {
+	s.set, err = evidence.Open(s.ctx, s.members, evidence.Options{
+		Limits: s.limits, TempDir: s.flags.String("tmp-dir"), Stdin: s.in,
+	})
+	stop()
+	if err != nil {
 		return err
 	}
 	s.later(s.set.Close)
@@ -144,7 +150,8 @@ func (s *invocation) onlyMember() error {
 		return err
 	}
 	if members := s.set.Members; len(members) > 1 {
-		return fmt.Errorf("%s takes one member, and was given %d, such as %s and %s; name the folder of one, after unpacking if need be",
+		return fmt.Errorf("%s takes one member, and was given %d, such as %s and %s; name the folder of one, "+
+			"after unpacking if need be",
 			s.spec.name, len(members), members[0].Name, members[1].Name)
 	}
 	return nil
@@ -165,7 +172,9 @@ func (s *invocation) note(text string) {
 }
 
 func (s *invocation) page() *render.Text {
-	return &render.Text{Out: s.result, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	return &render.Text{
+		Out: s.result, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+	}
 }
 
 // show prints a document as JSON or text.
@@ -179,7 +188,9 @@ func show[D any](s *invocation, document *D, asText func(*render.Text, *D)) erro
 }
 
 // stream prints rows as they are produced, and then their summary.
-func stream[R, S any](s *invocation, produce func(emit func(*R) error) (*S, error), row func(*R) error, end func(*S) error) error {
+func stream[R, S any](
+	s *invocation, produce func(emit func(*R) error) (*S, error), row func(*R) error, end func(*S) error,
+) error {
 	if s.format != "text" {
 		asJSON := &render.Stream[R, S]{Out: s.result, AsLines: s.format == "jsonl"}
 		row, end = asJSON.Row, asJSON.End

@@ -27,12 +27,14 @@ type files map[string][]byte
 func volumes(t *testing.T) func(db, wal string) files {
 	folder, original := fixtures.Unpack(t, "crash-skips-entry-3.5"), files{}
 	for _, n := range []string{"1", "2", "3"} {
-		original["db"+n], original["wal"+n] = fixtures.Used(t, folder+"/m"+n+"/member/snap/db"), fixtures.Used(t, folder+"/m"+n+"/member/wal/"+segment)
+		original["db"+n], original["wal"+n] = fixtures.Used(t,
+			folder+"/m"+n+"/member/snap/db"), fixtures.Used(t, folder+"/m"+n+"/member/wal/"+segment)
 	}
 	return func(db, wal string) files {
 		placed := files{}
 		for _, n := range []string{"1", "2", "3"} {
-			placed[strings.ReplaceAll(db, "N", n)], placed[strings.ReplaceAll(wal, "N", n)] = original["db"+n], original["wal"+n]
+			placed[strings.ReplaceAll(db, "N", n)], placed[strings.ReplaceAll(wal, "N", n)] = original["db"+
+				n], original["wal"+n]
 		}
 		return placed
 	}
@@ -130,7 +132,10 @@ func TestLayoutsAndArchivesGiveTheSameAnswer(t *testing.T) {
 	plain := at("mN")
 	want := gist(comparison(t, plain.save(t)))
 	perMember := func(t *testing.T) files {
-		return files{"m1.tgz": pack(t, "gz", plain.under("m1/").tar(t)), "m2.zip": plain.under("m2/").zip(t), "m3.tar": plain.under("m3/").tar(t)}
+		return files{
+			"m1.tgz": pack(t, "gz", plain.under("m1/").tar(t)),
+			"m2.zip": plain.under("m2/").zip(t), "m3.tar": plain.under("m3/").tar(t),
+		}
 	}
 	compressedTar := func(format string) func(*testing.T) files {
 		return func(t *testing.T) files { return files{"evidence": pack(t, format, plain.tar(t))} }
@@ -148,8 +153,11 @@ func TestLayoutsAndArchivesGiveTheSameAnswer(t *testing.T) {
 		"volume trees":    {fixed(place("data/mN/member/snap/db", "wal/mN/"+segment)), "m1"},
 		"renamed files":   {fixed(place("mN/db.txt", "mN/log.bin")), "m1"},
 		"litter": {fixed(at("mN").with("m1/member/snap/._db", []byte("x")).with("__MACOSX/m1/member/snap/db", nil).
-			with("m2/lost+found/#12", plain["m1/member/snap/db"]).with("m3/member/snap/db.tmp.1", plain["m1/member/snap/db"]).
-			with("m3/member/wal/0.tmp", nil).with("static_kuberesources_1.tar.gz", []byte("\x1f\x8b\x08 not to be opened"))), "m1"},
+			with("m2/lost+found/#12", plain["m1/member/snap/db"]).with("m3/member/snap/db.tmp.1",
+			plain["m1/member/snap/db"]).
+			with("m3/member/wal/0.tmp", nil).with("static_kuberesources_1.tar.gz", []byte(
+			"\x1f\x8b\x08 not to be opened"))),
+			"m1"},
 		"tar.gz": {compressedTar("gz"), "m1"}, "tar.zst": {compressedTar("zst"), "m1"},
 		"tar.xz": {compressedTar("xz"), "m1"}, "tar.bz2": {compressedTar("bz2"), "m1"},
 		"zip":                 {func(t *testing.T) files { return files{"all.zip": plain.zip(t)} }, "m1"},
@@ -177,12 +185,14 @@ func TestLayoutsAndArchivesGiveTheSameAnswer(t *testing.T) {
 	t.Run("links", func(t *testing.T) {
 		real, links := plain.save(t), t.TempDir()
 		for _, name := range []string{"m1", "m2", "m3", "."} {
-			check(t, os.Symlink(filepath.Join(real, name), filepath.Join(links, strings.Replace(name, ".", "z-loop", 1))))
+			check(t,
+				os.Symlink(filepath.Join(real, name), filepath.Join(links, strings.Replace(name, ".", "z-loop", 1))))
 		}
 		if got := gist(comparison(t, links)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
-		if result := invoke(t, "compare", links, "--output", real+"/m1/report.txt"); !strings.Contains(result.err, "inside the evidence") {
+		result := invoke(t, "compare", links, "--output", real+"/m1/report.txt")
+		if !strings.Contains(result.err, "inside the evidence") {
 			t.Errorf("wrote through a link: %+v", result)
 		}
 	})
@@ -196,7 +206,9 @@ func TestEvidenceThatCannotBeUsedSaysWhy(t *testing.T) {
 	if !slices.Contains(codesOf(cut), "archive-incomplete") || len(cut.Members) < 2 {
 		t.Errorf("a cut-off archive gave %v for %d members", codesOf(cut), len(cut.Members))
 	}
-	halves := comparison(t, files{"m1/member/snap/db": plain["m1/member/snap/db"], "m2/member/wal/" + segment: plain["m2/member/wal/"+segment]}.save(t))
+	halves := comparison(t, files{
+		"m1/member/snap/db": plain["m1/member/snap/db"], "m2/member/wal/" + segment: plain["m2/member/wal/"+segment],
+	}.save(t))
 	if codes := codesOf(halves); !slices.Contains(codes, "wal-missing") || !slices.Contains(codes, "db-missing") {
 		t.Errorf("one member's db and another's WAL gave %v", codes)
 	}
@@ -215,7 +227,8 @@ func TestEvidenceThatCannotBeUsedSaysWhy(t *testing.T) {
 		"cannot unpack into":  {archive, "--tmp-dir", filepath.Join(t.TempDir(), "absent")},
 	} {
 		result := invoke(t, append([]string{"compare"}, arguments...)...)
-		if result.code != exitCannotRun || result.out != "" || !strings.Contains(result.err, want) || strings.Count(result.err, "\n") != 1 {
+		saysWhy := strings.Contains(result.err, want) && strings.Count(result.err, "\n") == 1
+		if result.code != exitCannotRun || result.out != "" || !saysWhy {
 			t.Errorf("want one line with %q, got %+v", want, result)
 		}
 	}
@@ -224,7 +237,11 @@ func TestEvidenceThatCannotBeUsedSaysWhy(t *testing.T) {
 func TestBackupsAreFoundUnderAnyName(t *testing.T) {
 	folder := fixtures.Unpack(t, "healthy-backup")
 	backup := read(t, folder+"/backup.db")
-	for name, content := range (files{"on-demand-node-1700000000": backup, "etcd-snapshot-1.zip": files{"../odd": backup}.zip(t), "Full-1.gz": pack(t, "gz", backup)}) {
+	packings := files{
+		"on-demand-node-1700000000": backup,
+		"etcd-snapshot-1.zip":       files{"../odd": backup}.zip(t), "Full-1.gz": pack(t, "gz", backup),
+	}
+	for name, content := range packings {
 		got := comparison(t, folder+"/m1", files{name: content}.save(t))
 		if got.Verdict != "consistent" || got.Members[1].Source != "snapshot" {
 			t.Errorf("%s: %s, taken for a %s", name, got.Verdict, got.Members[1].Source)

@@ -50,7 +50,8 @@ func (s *invocation) showProgress() (stop func()) {
 			_, total := progressOf(m)
 			bars[m] = display.AddBar(total+1,
 				mpb.PrependDecorators(decor.Name(redact.Printable(m.Name)+" ", decor.WCSyncWidthR)),
-				mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.NewAverageSpeed(decor.SizeB1024(0), "% .0f", started, decor.WCSyncSpace),
+				mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace),
+					decor.NewAverageSpeed(decor.SizeB1024(0), "% .0f", started, decor.WCSyncSpace),
 					decor.NewAverageETA(decor.ET_STYLE_GO, started, nil, decor.WCSyncSpace), decor.Name(" left")))
 		}
 		for waiting := true; waiting; {

@@ -20,16 +20,21 @@ import (
 
 func recoverCommand() *command {
 	return &command{
-		name: "recover", summary: "which member to keep, what it costs, and a snapshot to restore", arguments: "MEMBER...",
+		name: "recover", summary: "which member to keep, what it costs, and a snapshot to restore",
+		arguments: "MEMBER...",
 		about: `Prints a plan and never runs it. With --output it also writes a snapshot for etcdutl snapshot
 restore: from the kept db, a damaged db and its peers, the log alone, or a backup and a later
 log. It exits 0 with a plan, and 3 if the evidence cannot choose and --keep is needed.`,
-		examples: []string{"recover m1 m2 m3", "recover m1 m2 m3 --output recovered.db", "recover m1 --to-revision 393 --output before.db"},
-		formats:  []string{"text", "json"}, limit: 10,
+		examples: []string{
+			"recover m1 m2 m3", "recover m1 m2 m3 --output recovered.db",
+			"recover m1 --to-revision 393 --output before.db",
+		},
+		formats: []string{"text", "json"}, limit: 10,
 		flags: []cli.Flag{
 			valued("keep", "keep the history of the member with this `NAME`, even if it is proved wrong"),
 			valued("output", "write a snapshot to `FILE`, which must not exist"),
-			valued("to-revision", "end the snapshot with `REVISION`"), valued("to-index", "end the snapshot with raft `INDEX`"),
+			valued("to-revision", "end the snapshot with `REVISION`"),
+			valued("to-index", "end the snapshot with raft `INDEX`"),
 			toggle("allow-loss", "write the snapshot even if it cannot be exact, and list how it is not"),
 			valued("export-lost", "write the lost writes, with their values, to `FILE`, which must not exist"),
 		},
@@ -87,7 +92,8 @@ func runRecover(s *invocation) error {
 			return err
 		}
 	}
-	return show(s, report.NewRecovery(in, diagnosis.Verdict, plan, snapshot, s.reportOptions()), (*render.Text).Recovery)
+	return show(s, report.NewRecovery(in, diagnosis.Verdict, plan, snapshot, s.reportOptions()),
+		(*render.Text).Recovery)
 }
 
 // memberToKeep returns the member that --keep names, or nil if it is not given.
@@ -99,17 +105,21 @@ func (s *invocation) memberToKeep(in *incident.Incident) (*incident.Member, erro
 	if named := in.Where(func(m *incident.Member) bool { return m.Name == name }); len(named) > 0 {
 		return named[0], nil
 	}
-	return nil, fmt.Errorf("--keep %s names no member; the members are %s", name, prose.And(crosscheck.Names(in.Members)))
+	return nil, fmt.Errorf("--keep %s names no member; the members are %s",
+		name, prose.And(crosscheck.Names(in.Members)))
 }
 
-func (s *invocation) writeSnapshot(in *incident.Incident, plan *recovery.Plan, target recovery.Target, file *outfile.File) (*report.Snapshot, error) {
+func (s *invocation) writeSnapshot(
+	in *incident.Incident, plan *recovery.Plan, target recovery.Target, file *outfile.File,
+) (*report.Snapshot, error) {
 	defer s.announce("Writing the snapshot and reading it back...")()
 	state, err := recovery.Rebuild(s.ctx, in, plan, target)
 	if err != nil {
 		return nil, err
 	}
 	if len(state.Shortfalls) > 0 && !s.flags.Bool("allow-loss") {
-		return nil, fmt.Errorf("the snapshot would not be exact: %s. Add more evidence, or accept this with --allow-loss",
+		return nil, fmt.Errorf(
+			"the snapshot would not be exact: %s. Add more evidence, or accept this with --allow-loss",
 			strings.Join(report.Shortfalls(state), "; "))
 	}
 	trailer, err := state.Write(s.ctx, file.File)

@@ -23,8 +23,10 @@ import (
 )
 
 var (
-	etcdBinary    = flag.String("etcd", "", "the etcd binary that stages and serves recoveries; default: the embedded one")
-	restoreBinary = flag.String("etcdutl", "", "the etcdutl, or up to 3.4 etcdctl, that restores them; default: the library")
+	etcdBinary = flag.String("etcd", "",
+		"the etcd binary that stages and serves recoveries; default: the embedded one")
+	restoreBinary = flag.String("etcdutl",
+		"", "the etcdutl, or up to 3.4 etcdctl, that restores them; default: the library")
 )
 
 // serve restores a snapshot with etcd's own code and starts etcd on it.
@@ -34,7 +36,8 @@ func serve(t *testing.T, file string) *lab.Member {
 	m := cluster.Members[0]
 	if *restoreBinary == "" {
 		err = snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
-			SnapshotPath: file, Name: m.Name, OutputDataDir: m.Dir, PeerURLs: []string{m.PeerURL}, InitialCluster: cluster.InitialCluster(),
+			SnapshotPath: file, Name: m.Name, OutputDataDir: m.Dir,
+			PeerURLs: []string{m.PeerURL}, InitialCluster: cluster.InitialCluster(),
 		})
 	} else {
 		err = exec.Command(*restoreBinary, "snapshot", "restore", file, "--name", m.Name, "--data-dir", m.Dir,
@@ -57,7 +60,8 @@ func contents(t *testing.T, traffic *lab.Traffic, m *lab.Member) (text string, r
 		leases, err := pb.NewLeaseClient(conn).LeaseLeases(ctx, &pb.LeaseLeasesRequest{})
 		var lines []string
 		for _, kv := range keys.Kvs {
-			lines = append(lines, fmt.Sprintf("%q=%q %d %d %d %d", kv.Key, kv.Value, kv.CreateRevision, kv.ModRevision, kv.Version, kv.Lease))
+			lines = append(lines, fmt.Sprintf("%q=%q %d %d %d %d",
+				kv.Key, kv.Value, kv.CreateRevision, kv.ModRevision, kv.Version, kv.Lease))
 		}
 		for _, lease := range leases.GetLeases() {
 			lines = append(lines, fmt.Sprint("lease ", lease.ID))
@@ -66,7 +70,9 @@ func contents(t *testing.T, traffic *lab.Traffic, m *lab.Member) (text string, r
 		text, revision = fmt.Sprint(keys.Header.Revision, lines), keys.Header.Revision
 		return err
 	}))
-	_, err := pb.NewAuthClient(m.Conn).Authenticate(t.Context(), &pb.AuthenticateRequest{Name: "alice", Password: lab.Password})
+	_, err := pb.NewAuthClient(m.Conn).Authenticate(t.Context(), &pb.AuthenticateRequest{
+		Name: "alice", Password: lab.Password,
+	})
 	check(t, err)
 	return text, revision
 }
@@ -111,10 +117,13 @@ func TestRecoveredSnapshotsServeWhatTheClusterHeld(t *testing.T) {
 		arguments  []string
 		from, want string
 	}{
-		"rolled forward":   {[]string{dataDir(backup)}, "plus entries", latest},
-		"damaged db":       {[]string{dataDir(holed)}, "an empty store", latest},
-		"log alone":        {[]string{dataDir(nil)}, "an empty store", latest},
-		"backup and a log": {[]string{files{"backup.db": backup}.save(t), m.WAL(), "--to-revision", fmt.Sprint(earlierRevision)}, "the db of backup.db", earlier},
+		"rolled forward": {[]string{dataDir(backup)}, "plus entries", latest},
+		"damaged db":     {[]string{dataDir(holed)}, "an empty store", latest},
+		"log alone":      {[]string{dataDir(nil)}, "an empty store", latest},
+		"backup and a log": {
+			[]string{files{"backup.db": backup}.save(t), m.WAL(), "--to-revision", fmt.Sprint(earlierRevision)},
+			"the db of backup.db", earlier,
+		},
 	} {
 		t.Run(kind, func(t *testing.T) {
 			file := filepath.Join(t.TempDir(), "recovered.db")
@@ -122,9 +131,11 @@ func TestRecoveredSnapshotsServeWhatTheClusterHeld(t *testing.T) {
 				// Before 3.7 some of this traffic's outcomes depend on the patch, so the tool has to guess.
 				c.arguments = append(c.arguments, "--allow-loss")
 			}
-			plan, code := decode[report.Recovery](t, "recover", append([]string{"recover", "--output", file}, c.arguments...)...)
+			plan, code := decode[report.Recovery](t, "recover",
+				append([]string{"recover", "--output", file}, c.arguments...)...)
 			info, err := os.Stat(file)
-			if check(t, err); code != 0 || info.Mode().Perm() != 0o600 || !strings.Contains(plan.Snapshot.MadeFrom, c.from) {
+			check(t, err)
+			if code != 0 || info.Mode().Perm() != 0o600 || !strings.Contains(plan.Snapshot.MadeFrom, c.from) {
 				t.Errorf("exit %d, mode %v, made from %s", code, info.Mode(), plan.Snapshot.MadeFrom)
 			}
 			if got, _ := contents(t, traffic, serve(t, file)); got != c.want {
@@ -136,13 +147,16 @@ func TestRecoveredSnapshotsServeWhatTheClusterHeld(t *testing.T) {
 
 func TestRecoverWritesWhatTheLogDictates(t *testing.T) {
 	for name, c := range map[string]struct{ given, reference string }{
-		"crash-skips-entry-single-3.5": {"m1", ""}, "majority-wrong": {".", "m2"}, "db-leaf-zeroed": {"m2", "m1"}, "db-deleted": {"m1", "m2"},
-		"db-meta-both-destroyed": {"m2", "m1"}, "auth-restart-compacted-3.4": {"m1", "m2"}, "skipped-purged-wal": {"m1", "m2"}, "db-stale": {"m3", "m1"},
+		"crash-skips-entry-single-3.5": {"m1", ""}, "majority-wrong": {".", "m2"},
+		"db-leaf-zeroed": {"m2", "m1"}, "db-deleted": {"m1", "m2"},
+		"db-meta-both-destroyed": {"m2", "m1"}, "auth-restart-compacted-3.4": {"m1", "m2"},
+		"skipped-purged-wal": {"m1", "m2"}, "db-stale": {"m3", "m1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			folder, file := fixtures.Unpack(t, name), filepath.Join(t.TempDir(), "out.db")
-			plan, _ := decode[report.Recovery](t, "recover", "recover", filepath.Join(folder, c.given), "--output", file)
+			plan, _ := decode[report.Recovery](t, "recover", "recover",
+				filepath.Join(folder, c.given), "--output", file)
 			if c.reference == "" {
 				restored := comparison(t, "m="+file+","+folder+"/m1/member/wal")
 				if restored.Members[0].WALCheck.Result != report.Match || plan.Choices[1].LostWrites == 0 {
@@ -151,8 +165,11 @@ func TestRecoverWritesWhatTheLogDictates(t *testing.T) {
 				return
 			}
 			got, _ := decode[report.Inspection](t, "inspect", "inspect", file, filepath.Join(folder, c.reference))
-			if a, b := got.Members[0], got.Members[1]; *a.HashKV != *b.HashKV || *a.Revision != *b.Revision || *a.LeaseCount != *b.LeaseCount || !slices.Equal(a.Auth.Users, b.Auth.Users) {
-				t.Errorf("the snapshot is at revision %d with hash %d, the healthy member at %d with %d", *a.Revision, *a.HashKV, *b.Revision, *b.HashKV)
+			a, b := got.Members[0], got.Members[1]
+			keysDiffer := *a.HashKV != *b.HashKV || *a.Revision != *b.Revision
+			if keysDiffer || *a.LeaseCount != *b.LeaseCount || !slices.Equal(a.Auth.Users, b.Auth.Users) {
+				t.Errorf("the snapshot is at revision %d with hash %d, the healthy member at %d with %d",
+					*a.Revision, *a.HashKV, *b.Revision, *b.HashKV)
 			}
 		})
 	}
@@ -161,14 +178,16 @@ func TestRecoverWritesWhatTheLogDictates(t *testing.T) {
 func TestRecoverFillsHolesFromPeersOrSaysWhatIsLost(t *testing.T) {
 	folder, out := fixtures.Unpack(t, "db-leaf-zeroed"), t.TempDir()
 	damaged, peer := "a="+folder+"/m2/member/snap/db", "b="+folder+"/m1/member/snap/db"
-	if refused := invoke(t, "recover", damaged, "--output", out+"/1.db"); refused.code != exitCannotRun || !strings.Contains(refused.err, "504 to 543") {
+	refused := invoke(t, "recover", damaged, "--output", out+"/1.db")
+	if refused.code != exitCannotRun || !strings.Contains(refused.err, "504 to 543") {
 		t.Errorf("an inexact snapshot was not refused: %+v", refused)
 	}
 	if left, _ := os.ReadDir(out); len(left) > 0 {
 		t.Errorf("a refusal left %v", left)
 	}
 	lossy, _ := decode[report.Recovery](t, "recover", "recover", damaged, "--output", out+"/2.db", "--allow-loss")
-	if serve(t, out+"/2.db"); len(lossy.Snapshot.Losses) != 1 {
+	serve(t, out+"/2.db")
+	if len(lossy.Snapshot.Losses) != 1 {
 		t.Errorf("losses: %v", lossy.Snapshot.Losses)
 	}
 	decode[report.Recovery](t, "recover", "recover", damaged, peer, "--keep", "a", "--output", out+"/3.db")

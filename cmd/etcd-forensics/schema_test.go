@@ -32,10 +32,13 @@ var documents = map[string]reflect.Type{
 func schemaPath(name string) string { return "../../docs/schemas/" + name + ".json" }
 
 func schemaOf(t *testing.T, name string) string {
-	schema, err := jsonschema.ForType(documents[name], &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[kube.Node]():          {Types: []string{"object", "array", "string", "number", "boolean"}},
-		reflect.TypeFor[[]report.Operation](): {Type: "array", Items: &jsonschema.Schema{Type: "object", Description: "a nested operation"}},
-	}})
+	schema, err := jsonschema.ForType(documents[name],
+		&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+			reflect.TypeFor[kube.Node](): {Types: []string{"object", "array", "string", "number", "boolean"}},
+			reflect.TypeFor[[]report.Operation](): {
+				Type: "array", Items: &jsonschema.Schema{Type: "object", Description: "a nested operation"},
+			},
+		}})
 	check(t, err)
 	tighten(schema)
 	schema.Schema, schema.Title = "https://json-schema.org/draft/2020-12/schema", "etcd-forensics "+name
@@ -49,7 +52,8 @@ func tighten(schema *jsonschema.Schema) {
 	if schema == nil {
 		return
 	}
-	if schema.AdditionalProperties = nil; schema.Items != nil {
+	schema.AdditionalProperties = nil
+	if schema.Items != nil {
 		schema.Type, schema.Types = "array", nil
 	}
 	tighten(schema.Items)
@@ -85,8 +89,10 @@ func TestSchemas(t *testing.T) {
 	}
 	folder := fixtures.Unpack(t, "kubernetes-lost-write")
 	for name, arguments := range map[string][]string{
-		"diff": {"diff", folder, "--show-values"}, "recover": {"recover", folder}, "timeline": {"timeline", folder, "--show-values"},
-		"wal": {"wal", folder + "/m2"}, "wal-records": {"wal", folder + "/m2", "--records"}, "get": {"get", folder + "/m1", "/registry/", "--prefix"},
+		"diff": {"diff", folder, "--show-values"}, "recover": {"recover", folder},
+		"timeline": {"timeline", folder, "--show-values"},
+		"wal":      {"wal", folder + "/m2"}, "wal-records": {"wal", folder + "/m2", "--records"},
+		"get": {"get", folder + "/m1", "/registry/", "--prefix"},
 	} {
 		validate(t, name, invoke(t, append(arguments, "--format", "json")...).out)
 	}

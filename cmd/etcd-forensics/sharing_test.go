@@ -29,10 +29,16 @@ func TestAnonymizeHidesEveryName(t *testing.T) {
 		check(t, os.Rename(folder+"/m2", folder+"/prod-host"))
 		planted = append(planted, "127.0.0.1", "prod-host", folder)
 		outputs := map[string]string{}
-		for _, command := range []string{"compare", "compare --format markdown", "compare --format html", "verify", "inspect", "diff", "timeline", "wal", "recover"} {
+		commandLines := []string{
+			"compare", "compare --format markdown", "compare --format html",
+			"verify", "inspect", "diff", "timeline", "wal", "recover",
+		}
+		for _, command := range commandLines {
 			for _, format := range []string{"text", "json"} {
 				words := strings.Fields(command)
-				result := invoke(t, slices.Concat(words[:1], []string{"--format", format, "--anonymize", "--limit", "0", "--alias-map", out + "/map", folder}, words[1:])...)
+				result := invoke(t, slices.Concat(words[:1], []string{
+					"--format", format, "--anonymize", "--limit", "0", "--alias-map", out + "/map", folder,
+				}, words[1:])...)
 				outputs[command+" "+format] = result.out + result.err
 			}
 		}
@@ -62,22 +68,29 @@ func TestAnonymizeHidesEveryName(t *testing.T) {
 // A released format stays readable for good: never replace these files.
 func TestVersion1DigestsStayReadable(t *testing.T) {
 	got := comparison(t, "testdata/v1")
-	if first := got.FirstDivergence; fmt.Sprint(got.Verdict, got.Suspects, first.Revision, *first.RaftIndex, got.Keys.Total) != "diverged[m2 m4] 314 401 6" {
+	first := got.FirstDivergence
+	answer := fmt.Sprint(got.Verdict, got.Suspects, first.Revision, *first.RaftIndex, got.Keys.Total)
+	if answer != "diverged[m2 m4] 314 401 6" {
 		t.Errorf("got %s %v %+v, %d keys", got.Verdict, got.Suspects, first, got.Keys.Total)
 	}
 }
 
 // hostile returns members that differ in keys with markup, and in as many plain ones as asked for.
 func hostile(t *testing.T, plain int) []string {
-	keys := []string{"<script>document.title='run'</script>", "<img src=//x>", "[a](http://b)", "@someone", "#12", "a|b`c\\|d", "*x* :smile:", "=1+1", "\x1b[2J"}
+	keys := []string{
+		"<script>document.title='run'</script>", "<img src=//x>", "[a](http://b)",
+		"@someone", "#12", "a|b`c\\|d", "*x* :smile:", "=1+1", "\x1b[2J",
+	}
 	for n := range plain {
 		keys = append(keys, fmt.Sprintf("/bulk/%d/key-%d", n%1000, n))
 	}
 	folder := fixtures.Unpack(t, "healthy-empty")
 	check(t, lab.EditDB(folder+"/m2/member/snap/db", func(tx *bbolt.Tx) (err error) {
 		for n := 0; n < len(keys) && err == nil; n++ {
-			place := fmt.Appendf(nil, "\x00\x00\x00\x00\x00\x00\x00\x02_\x00\x00\x00\x00\x00%s", []byte{byte(n >> 16), byte(n >> 8), byte(n)})
-			err = tx.Bucket([]byte("key")).Put(place, fmt.Appendf(nil, "\x0a%c%s\x10\x02\x18\x02\x20\x01", len(keys[n]), keys[n]))
+			place := fmt.Appendf(nil, "\x00\x00\x00\x00\x00\x00\x00\x02_\x00\x00\x00\x00\x00%s",
+				[]byte{byte(n >> 16), byte(n >> 8), byte(n)})
+			err = tx.Bucket([]byte("key")).Put(place, fmt.Appendf(nil, "\x0a%c%s\x10\x02\x18\x02\x20\x01",
+				len(keys[n]), keys[n]))
 		}
 		return err
 	}))
@@ -85,7 +98,8 @@ func hostile(t *testing.T, plain int) []string {
 }
 
 func TestMarkdownFitsAnIssueAndKeepsKeysText(t *testing.T) {
-	large := invoke(t, append([]string{"compare", "--format", "markdown", "--limit", "0"}, hostile(t, 20_000)...)...).out
+	large := invoke(t,
+		append([]string{"compare", "--format", "markdown", "--limit", "0"}, hostile(t, 20_000)...)...).out
 	if len(large) > 65536 || !strings.Contains(large, "SHA-256") || !strings.Contains(large, "more.") {
 		t.Errorf("%d bytes, ending in %q", len(large), large[len(large)-200:])
 	}
@@ -106,10 +120,14 @@ func TestHTMLInABrowser(t *testing.T) {
 	write(t, folder+"/test.html", []byte(`<iframe src="report.html" onload="
 		const d = this.contentDocument, search = d.getElementById('search');
 		search.value = 'key-9999'; search.dispatchEvent(new Event('input'));
-		document.body.textContent = [d.title, d.querySelectorAll('.lane').length, d.querySelectorAll('img,a,b:not(p>b)').length, d.scripts.length,
-			this.contentWindow.performance.getEntriesByType('resource').length, d.getElementById('count').textContent].join('|')"></iframe>`))
-	command := exec.CommandContext(t.Context(), browser, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files",
+		document.body.textContent = [d.title, d.querySelectorAll('.lane').length,
+			d.querySelectorAll('img,a,b:not(p>b)').length, d.scripts.length,
+			this.contentWindow.performance.getEntriesByType('resource').length,
+			d.getElementById('count').textContent].join('|')"></iframe>`))
+	command := exec.CommandContext(t.Context(), browser, "--headless",
+		"--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+		"--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
+		"--allow-file-access-from-files",
 		"--user-data-dir="+t.TempDir(), "--dump-dom", "file://"+filepath.Join(folder, "test.html"))
 	if os.Geteuid() == 0 {
 		command.Args = slices.Insert(command.Args, 1, "--no-sandbox")

@@ -66,8 +66,9 @@ func TestOneMemberRestoredIntoTheOldClusterAppliesEntriesTwice(t *testing.T) {
 	check(t, cluster.Sync(ctx))
 	cluster.Stop()
 	got, base := comparison(t, cluster.Dir), comparison(t, backup).Members[0]
-	if codes := codesOf(got); fmt.Sprint(got.Suspects) != "[m2]" || !slices.Contains(codes, "entry-applied-twice") || !slices.Contains(codes, "base-mismatch") ||
-		got.FirstDivergence.Revision != *base.Revision+1 {
+	codes := codesOf(got)
+	hasCodes := slices.Contains(codes, "entry-applied-twice") && slices.Contains(codes, "base-mismatch")
+	if fmt.Sprint(got.Suspects) != "[m2]" || !hasCodes || got.FirstDivergence.Revision != *base.Revision+1 {
 		t.Errorf("got %v %v at %+v; the backup is at %d", got.Suspects, codes, got.FirstDivergence, *base.Revision)
 	}
 }
@@ -85,13 +86,15 @@ func TestABackupAndTheOldVolumeFitTheRestoredCluster(t *testing.T) {
 	traffic.Send(ctx, 200)
 	cluster.Stop()
 	for _, earlier := range []string{backup, old} {
-		if got := comparison(t, earlier, m.Dir); got.Verdict != "consistent" || !slices.Contains(codesOf(got), "cluster-mismatch") {
+		if got := comparison(t, earlier, m.Dir); got.Verdict != "consistent" ||
+			!slices.Contains(codesOf(got), "cluster-mismatch") {
 			t.Errorf("%s: %s %v", earlier, got.Verdict, codesOf(got))
 		}
 	}
 	status, err := snapshot.NewV3(zap.NewNop()).Status(backup)
 	inspected, _ := decode[report.Inspection](t, "inspect", "inspect", backup)
-	if check(t, err); *inspected.Members[0].SnapshotHash != status.Hash {
+	check(t, err)
+	if *inspected.Members[0].SnapshotHash != status.Hash {
 		t.Errorf("snapshot status prints %d, we print %d", status.Hash, *inspected.Members[0].SnapshotHash)
 	}
 }
@@ -101,7 +104,11 @@ func TestCompactionAtADeleteAndPutOfOneKey(t *testing.T) {
 	ctx, key := t.Context(), []byte("k")
 	kv := pb.NewKVClient(cluster.Members[0].Conn)
 	put := &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key}}}
-	wipe := &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key, RangeEnd: []byte{0}}}}
+	wipe := &pb.RequestOp{
+		Request: &pb.RequestOp_RequestDeleteRange{
+			RequestDeleteRange: &pb.DeleteRangeRequest{Key: key, RangeEnd: []byte{0}},
+		},
+	}
 	for _, ops := range [][]*pb.RequestOp{{put}, {wipe, put}} {
 		_, err := kv.Txn(ctx, &pb.TxnRequest{Success: ops})
 		check(t, err)
@@ -109,7 +116,8 @@ func TestCompactionAtADeleteAndPutOfOneKey(t *testing.T) {
 	_, err := kv.Compact(ctx, &pb.CompactionRequest{Revision: 3, Physical: true})
 	check(t, err)
 	cluster.Stop()
-	if got := comparison(t, cluster.Dir); fmt.Sprint(codesOf(got)) != "[compaction-erased-put]" || *got.Members[0].LiveKeys != 0 {
+	if got := comparison(t, cluster.Dir); fmt.Sprint(codesOf(got)) != "[compaction-erased-put]" ||
+		*got.Members[0].LiveKeys != 0 {
 		t.Errorf("got %v with %d keys", codesOf(got), *got.Members[0].LiveKeys)
 	}
 }
@@ -130,7 +138,8 @@ func TestLeftoversAndAbsentSnapFiles(t *testing.T) {
 	}
 	check(t, os.Remove(folder+"/m2/member/snap/00000000000000ff-00000000000fffff.snap"))
 	inspected, _ := decode[report.Inspection](t, "inspect", "inspect", folder+"/m2")
-	if got := comparison(t, folder); slices.Contains(codesOf(got), "snap-missing") != (*inspected.Members[0].ClusterVersion < "3.7") {
+	needsSnap := *inspected.Members[0].ClusterVersion < "3.7"
+	if got := comparison(t, folder); slices.Contains(codesOf(got), "snap-missing") != needsSnap {
 		t.Errorf("without snap files: %v", codesOf(got))
 	}
 }
@@ -141,7 +150,8 @@ func TestWithoutDBOrSnapshotEtcdStartsFromItsLog(t *testing.T) {
 	cluster.Stop()
 	check(t, os.Remove(cluster.Members[0].DB()))
 	got, _ := decode[report.Verification](t, "verify", "verify", cluster.Dir)
-	if check(t, cluster.Start(t.Context())); got.Members[0].Startup.Outcome != "starts" {
+	check(t, cluster.Start(t.Context()))
+	if got.Members[0].Startup.Outcome != "starts" {
 		t.Errorf("etcd started, and we said %+v", got.Members[0].Startup)
 	}
 }
@@ -160,7 +170,8 @@ func TestAnUnknownRequestIsNeverAnAllClear(t *testing.T) {
 	future := &raftpb.Entry{Index: &index, Term: state.Term, Data: []byte("\x9a\x01\x00")}
 	check(t, errors.Join(log.Save(state, []*raftpb.Entry{future}), log.Close(), m.SetApplied(index, state.GetTerm())))
 	got := comparison(t, m.Dir)
-	if got.Verdict != "inconclusive" || got.Members[0].WALCheck.Result != report.Partial || !slices.Contains(codesOf(got), "request-unknown") {
+	if got.Verdict != "inconclusive" || got.Members[0].WALCheck.Result != report.Partial ||
+		!slices.Contains(codesOf(got), "request-unknown") {
 		t.Errorf("got %s, %s, %v", got.Verdict, got.Members[0].WALCheck.Result, codesOf(got))
 	}
 }
@@ -173,9 +184,12 @@ func TestALockWithTwoOwnersIsNamed(t *testing.T) {
 	for _, lease := range []int64{0xa, 0xb} {
 		check(t, cluster.Start(ctx))
 		_, grantErr := pb.NewLeaseClient(m.Conn).LeaseGrant(ctx, &pb.LeaseGrantRequest{ID: lease, TTL: 600})
-		_, putErr := pb.NewKVClient(m.Conn).Put(ctx, &pb.PutRequest{Key: fmt.Appendf(nil, "/lock/%x", lease), Lease: lease})
+		_, putErr := pb.NewKVClient(m.Conn).Put(ctx, &pb.PutRequest{
+			Key: fmt.Appendf(nil, "/lock/%x", lease), Lease: lease,
+		})
 		cluster.Stop()
-		check(t, errors.Join(grantErr, putErr, os.Rename(m.Dir, fmt.Sprintf("%s/%x", sides, lease)), os.CopyFS(m.Dir, os.DirFS(sides+"/start"))))
+		check(t, errors.Join(grantErr, putErr, os.Rename(m.Dir, fmt.Sprintf("%s/%x",
+			sides, lease)), os.CopyFS(m.Dir, os.DirFS(sides+"/start"))))
 	}
 	plan, _ := decode[report.Recovery](t, "recover", "recover", sides+"/a", sides+"/b")
 	election, _ := decode[report.Election](t, "election", "timeline", "--election", "/lock/", sides+"/a", sides+"/b")

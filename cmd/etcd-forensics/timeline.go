@@ -27,7 +27,8 @@ Starts, elections, membership changes, compactions, snapshots and alarms appear 
 		formats: []string{"text", "json", "jsonl"},
 		flags: slices.Concat(keyFilterFlags(), []cli.Flag{
 			leaseFlag(),
-			valued("from-rev", "start at `REVISION`"), valued("to-rev", "end with `REVISION`"), valued("rev", "only this `REVISION`"),
+			valued("from-rev", "start at `REVISION`"),
+			valued("to-rev", "end with `REVISION`"), valued("rev", "only this `REVISION`"),
 			toggle("events", "only what happened to the cluster, not to keys"),
 			valued("election", "list the holders of the lock, the election or the Kubernetes Leases under `PREFIX`"),
 		}, valueFlags()),
@@ -59,6 +60,9 @@ func runTimeline(s *invocation) error {
 		election, err := query.ElectionUnder(s.ctx, in, redact.Typed(s.flags.String("election")))
 		if err != nil {
 			return err
+		}
+		if len(election.Successions) == 0 {
+			s.exitCode = exitInconclusive
 		}
 		return show(s, report.NewElection(in, election, s.reportOptions()), (*render.Text).Election)
 	}

@@ -19,8 +19,11 @@ func walCommand() *command {
 		name: "wal", summary: "what is in the log, and what did each entry do?", arguments: "MEMBER...",
 		about: `Decodes every entry on disk, uncommitted and overwritten ones too, with the revision that it
 made or the reason why it wrote nothing. Passwords and tokens are never shown.`,
-		examples: []string{"wal m1 m2 --around 405", "wal m1 --type compaction,lease-grant --format jsonl", "wal m1 --records --to-index 3", "wal m1 --totals"},
-		formats:  []string{"text", "json", "jsonl"},
+		examples: []string{
+			"wal m1 m2 --around 405", "wal m1 --type compaction,lease-grant --format jsonl",
+			"wal m1 --records --to-index 3", "wal m1 --totals",
+		},
+		formats: []string{"text", "json", "jsonl"},
 		flags: slices.Concat([]cli.Flag{
 			valued("from-index", "start at raft `INDEX`"), valued("to-index", "end with raft `INDEX`"),
 			valued("around", "only the five entries on each side of raft `INDEX`"),
@@ -63,16 +66,22 @@ func runWAL(s *invocation) error {
 	s.warnOfProblems()
 	rows := &render.Rows{Text: s.page()}
 	if records {
-		log := report.Log[query.RecordVisit]{TotalsOnly: totalsOnly, List: func(m *incident.Member, visit query.RecordVisit) error {
-			return query.Records(s.ctx, m, filter, s.limits.Entry, visit)
-		}}
+		log := report.Log[query.RecordVisit]{
+			TotalsOnly: totalsOnly,
+			List: func(m *incident.Member, visit query.RecordVisit) error {
+				return query.Records(s.ctx, m, filter, s.limits.Entry, visit)
+			},
+		}
 		return stream(s, func(emit func(*report.RecordRow) error) (*report.LogSummary, error) {
 			return report.StreamRecords(in, log, s.reportOptions(), emit)
 		}, rows.Record, rows.LogSummary)
 	}
-	log := report.Log[query.EntryVisit]{TotalsOnly: totalsOnly, List: func(m *incident.Member, visit query.EntryVisit) error {
-		return query.Entries(s.ctx, m, filter, visit)
-	}}
+	log := report.Log[query.EntryVisit]{
+		TotalsOnly: totalsOnly,
+		List: func(m *incident.Member, visit query.EntryVisit) error {
+			return query.Entries(s.ctx, m, filter, visit)
+		},
+	}
 	return stream(s, func(emit func(*report.EntryRow) error) (*report.LogSummary, error) {
 		return report.StreamEntries(in, log, s.reportOptions(), emit)
 	}, rows.Entry, rows.LogSummary)

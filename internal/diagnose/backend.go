@@ -15,23 +15,31 @@ func (d *diagnosis) backend(m *incident.Member) {
 	db := m.DB
 	if db.BadChecksum {
 		d.add(Finding{
-			Code: SnapshotChecksum, Headline: m.Name + " fails its checksum", Witnesses: []Witness{d.recordWitness(m, 0)},
-			Message: "The saved snapshot " + m.Name + " does not have the SHA-256 that it ends with, so some of its bytes changed.",
-			Next:    "Use another backup, or compare this one with a member to find the record. Do not restore it with --skip-hash-check.",
+			Code: SnapshotChecksum, Headline: m.Name + " fails its checksum",
+			Witnesses: []Witness{d.recordWitness(m, 0)},
+			Message: "The saved snapshot " + m.Name +
+				" does not have the SHA-256 that it ends with, so some of its bytes changed.",
+			Next: "Use another backup, or compare this one with a member to find the record. " +
+				"Do not restore it with --skip-hash-check.",
 		}, m)
 	}
 	if erased := d.erasedPuts(m); erased > 0 {
 		d.add(Finding{
-			Code: CompactionErasedPut, Headline: "compaction erased a live key", Witnesses: []Witness{d.recordWitness(m, db.History.Compacted)},
-			Message:  fmt.Sprintf("%s lacks %s that revision %d deleted and then put again.", m.Name, prose.Count(erased, "key"), db.History.Compacted),
-			Inferred: "The store was compacted at exactly that revision, where etcd since 3.4.34 and 3.5.16 keeps the deletion and drops the put.",
-			Next:     "Find the key with wal, and put it again.",
+			Code: CompactionErasedPut, Headline: "compaction erased a live key",
+			Witnesses: []Witness{d.recordWitness(m, db.History.Compacted)},
+			Message: fmt.Sprintf("%s lacks %s that revision %d deleted and then put again.",
+				m.Name, prose.Count(erased, "key"), db.History.Compacted),
+			Inferred: "The store was compacted at exactly that revision, " +
+				"where etcd since 3.4.34 and 3.5.16 keeps the deletion and drops the put.",
+			Next: "Find the key with wal, and put it again.",
 		}, m)
 	}
 	f := Finding{Code: DBCorrupt, Headline: "the db of " + m.Name + " is corrupt", Next: rebuildStep}
 	if len(db.Damage) == 0 {
 		if db.Break != 0 && m.Blame == nil && !d.differsAt(m, db.Break) {
-			f.Message = fmt.Sprintf("The pages of %s are sound, but revision %d is absent or does not follow from the ones before it.", m.Name, db.Break)
+			f.Message = fmt.Sprintf(
+				"The pages of %s are sound, but revision %d is absent or does not follow from the ones before it.",
+				m.Name, db.Break)
 			f.Witnesses = []Witness{d.recordWitness(m, db.Break)}
 			d.add(f, m)
 		}
@@ -40,10 +48,14 @@ func (d *diagnosis) backend(m *incident.Member) {
 	var reasons []string
 	truncated := slices.ContainsFunc(db.Damage, func(damage bolt.Damage) bool { return damage.Kind == bolt.Truncated })
 	for i, damage := range db.Damage {
-		// Whatever lies in the missing part follows from it.
-		if i == 0 || db.Damage[0].Kind != bolt.NoMeta && (!truncated || damage.Offset < db.Size-db.PageSize && damage.Page != 0) {
+		// Damage that only follows from lost meta pages, or from the file being cut off, is left out.
+		isCutOff := truncated && (damage.Offset >= db.Size-db.PageSize || damage.Page == 0)
+		if i == 0 || db.Damage[0].Kind != bolt.NoMeta && !isCutOff {
 			reasons = append(reasons, damage.Reason)
-			f.Witnesses = append(f.Witnesses, Witness{Member: m.Name, File: new(d.policy.File(db.File)), Offset: &damage.Offset, Revision: prose.Known(damage.FirstLost)})
+			f.Witnesses = append(f.Witnesses, Witness{
+				Member: m.Name, File: new(d.policy.File(db.File)),
+				Offset: &damage.Offset, Revision: prose.Known(damage.FirstLost),
+			})
 		}
 	}
 	f.Witnesses = f.Witnesses[:min(len(f.Witnesses), mostWitnesses)]
@@ -67,7 +79,8 @@ func (d *diagnosis) erasedPuts(m *incident.Member) int {
 
 func (d *diagnosis) differsAt(m *incident.Member, revision int64) bool {
 	for _, pair := range d.Pairs {
-		if pair.Has(m) && pair.Split != nil && pair.Split.Revision <= revision && pair.Other(m).DB.Break != 0 {
+		hasSplit := pair.Split != nil && pair.Split.Revision <= revision
+		if pair.Has(m) && hasSplit && pair.Other(m).DB.Break != 0 {
 			return true
 		}
 	}
@@ -102,13 +115,17 @@ func (d *diagnosis) lostKeys(m *incident.Member) string {
 	last := min(keys.Lost[len(keys.Lost)-1].Last, keys.Head)
 	holders := d.Where(func(peer *incident.Member) bool {
 		pair := d.Pair(m, peer)
-		return pair != nil && pair.Link >= crosscheck.ByPast && peer.HasKeys() && len(peer.DB.Damage) == 0 && !d.IsWrong(peer) && peer.DB.History.Head >= last
+		isLinked := pair != nil && pair.Link >= crosscheck.ByPast
+		isSound := peer.HasKeys() && len(peer.DB.Damage) == 0 && !d.IsWrong(peer)
+		return isLinked && isSound && peer.DB.History.Head >= last
 	})
 	if len(holders) > 0 {
-		parts = append(parts, fmt.Sprintf("%s %s a good copy.", names(holders), prose.Pick(len(holders), "holds", "hold")))
+		parts = append(parts, fmt.Sprintf("%s %s a good copy.",
+			names(holders), prose.Pick(len(holders), "holds", "hold")))
 	}
 	if count := m.DB.SalvagedCount; count > 0 {
-		parts = append(parts, fmt.Sprintf("Salvaged from unreachable pages, and not counted as proof: %s.", prose.Count(count, "record")))
+		parts = append(parts, fmt.Sprintf("Salvaged from unreachable pages, and not counted as proof: %s.",
+			prose.Count(count, "record")))
 	}
 	return prose.Sentences(parts...)
 }

@@ -44,9 +44,11 @@ func (d *diagnosis) spread(sharing, makers []*incident.Member) string {
 		switch at := m.Blame.CopiedAt; {
 		case at == 0:
 		case slices.Contains(makers, m):
-			parts = append(parts, fmt.Sprintf("%s got this with a snapshot at entry %d, so the leader of that time had it too.", m.Name, at))
+			parts = append(parts, fmt.Sprintf(
+				"%s got this with a snapshot at entry %d, so the leader of that time had it too.", m.Name, at))
 		default:
-			parts = append(parts, fmt.Sprintf("%s received the wrong data in a snapshot at entry %d, so it is no second witness.", m.Name, at))
+			parts = append(parts, fmt.Sprintf(
+				"%s received the wrong data in a snapshot at entry %d, so it is no second witness.", m.Name, at))
 		}
 	}
 	return prose.Sentences(parts...)

@@ -35,7 +35,8 @@ func (d *diagnosis) leases() {
 		f, pair := Finding{Code: LeaseMismatch}, pairs[0]
 		for _, m := range []*incident.Member{pair.A, pair.B} {
 			if lacking := pair.Control.Lacking[m]; len(lacking) > 0 {
-				clauses = append(clauses, fmt.Sprintf("%s has %s, which %s lacks", pair.Other(m).Name, leaseList(lacking), m.Name))
+				clauses = append(clauses, fmt.Sprintf("%s has %s, which %s lacks",
+					pair.Other(m).Name, leaseList(lacking), m.Name))
 			}
 			f.Witnesses = append(f.Witnesses, d.recordWitness(m, 0))
 		}
@@ -44,21 +45,29 @@ func (d *diagnosis) leases() {
 			f.Headline, f.Next = "the members hold different leases", chooseStep
 			f.Consequences = "When such a lease ends, its keys are deleted only where it exists."
 		}
-		if wrong := slices.DeleteFunc(slices.Clone(members), func(m *incident.Member) bool { return !d.IsWrong(m) }); len(wrong) > 0 {
+		isSound := func(m *incident.Member) bool { return !d.IsWrong(m) }
+		if wrong := slices.DeleteFunc(slices.Clone(members), isSound); len(wrong) > 0 {
 			members = wrong
 		}
 		d.add(f, members...)
 	}
-	for _, m := range d.Where(func(m *incident.Member) bool { return m.HasKeys() && !d.has(LeaseMismatch, m) && m.Blame == nil }) {
+	isUnreported := func(m *incident.Member) bool { return m.HasKeys() && !d.has(LeaseMismatch, m) && m.Blame == nil }
+	for _, m := range d.Where(isUnreported) {
 		if orphaned := m.DB.OrphanedLeases(); len(orphaned) > 0 {
-			message := fmt.Sprintf("%s has live keys on %s, which its db lacks. They will never expire.", m.Name, leaseList(slices.Sorted(maps.Keys(orphaned))))
-			d.add(Finding{Code: LeaseOrphaned, Message: message, Next: "Compare with a peer, and delete the keys by hand if all agree."}, m)
+			message := fmt.Sprintf("%s has live keys on %s, which its db lacks. They will never expire.",
+				m.Name, leaseList(slices.Sorted(maps.Keys(orphaned))))
+			d.add(Finding{
+				Code: LeaseOrphaned, Message: message,
+				Next: "Compare with a peer, and delete the keys by hand if all agree.",
+			}, m)
 		}
 	}
 }
 
 func (d *diagnosis) leasesAgainstLog(m *incident.Member, lost, extra []int64) {
-	f := Finding{Code: LeaseMismatch, Headline: "the leases of " + m.Name + " are not what its log dictates", Next: recoverStep}
+	f := Finding{
+		Code: LeaseMismatch, Headline: "the leases of " + m.Name + " are not what its log dictates", Next: recoverStep,
+	}
 	f.Witnesses = []Witness{d.recordWitness(m, 0)}
 	if len(lost) > 0 {
 		keys := 0
@@ -67,11 +76,13 @@ func (d *diagnosis) leasesAgainstLog(m *incident.Member, lost, extra []int64) {
 		}
 		f.Message = fmt.Sprintf("%s lacks %s, which the log grants and never revokes.", m.Name, leaseList(lost))
 		if keys > 0 {
-			f.Consequences = fmt.Sprintf("When it ends, %s will be deleted on every member but %s.", prose.Count(keys, "key"), m.Name)
+			f.Consequences = fmt.Sprintf("When it ends, %s will be deleted on every member but %s.",
+				prose.Count(keys, "key"), m.Name)
 		}
 	}
 	if len(extra) > 0 {
-		f.Message = prose.Sentences(f.Message, fmt.Sprintf("%s has %s, which the log has revoked or never granted.", m.Name, leaseList(extra)))
+		f.Message = prose.Sentences(f.Message, fmt.Sprintf("%s has %s, which the log has revoked or never granted.",
+			m.Name, leaseList(extra)))
 	}
 	for _, event := range m.LeaseEvents {
 		if event.Lease == slices.Concat(lost, extra)[0] {
@@ -98,18 +109,23 @@ func (d *diagnosis) auth() {
 	f := Finding{Code: AuthMismatch}
 	switch {
 	case len(departed) > 0:
-		members, f.Message = departed, "The users, roles or permissions of "+names(departed)+" are not what the log dictates."
+		members = departed
+		f.Message = "The users, roles or permissions of " + names(departed) + " are not what the log dictates."
 	case len(drifted) > 0:
 		m, expected := drifted[0], "its peers have"
 		if dictated := m.Best().AuthRevision; dictated != 0 {
 			expected = fmt.Sprintf("the %d that the log dictates", dictated)
 		}
-		members, f.Message = drifted, fmt.Sprintf("The auth revision of %s is %d, more than %s.", m.Name, m.DB.State.Auth.Revision, expected)
+		members = drifted
+		f.Message = fmt.Sprintf("The auth revision of %s is %d, more than %s.",
+			m.Name, m.DB.State.Auth.Revision, expected)
 		if m.Blame == nil {
-			f.KnownBug, f.Consequences = cite(release.AuthReplayed, m, 0), "With auth on, it denies writes that come through members with a lower one."
+			f.KnownBug = cite(release.AuthReplayed, m, 0)
+			f.Consequences = "With auth on, it denies writes that come through members with a lower one."
 		}
 	case len(pairs) > 0:
-		f.Message = fmt.Sprintf("%s and %s have different auth state at the same point of the log.", pairs[0].A.Name, pairs[0].B.Name)
+		f.Message = fmt.Sprintf("%s and %s have different auth state at the same point of the log.",
+			pairs[0].A.Name, pairs[0].B.Name)
 	default:
 		return
 	}
@@ -125,14 +141,21 @@ func (d *diagnosis) auth() {
 func (d *diagnosis) alarms() {
 	if pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Control.AlarmsDiffer }); len(pairs) > 0 {
 		d.add(Finding{
-			Code: AlarmMismatch, Message: fmt.Sprintf("%s and %s have different alarms at the same point of the log.", pairs[0].A.Name, pairs[0].B.Name),
-			Consequences: "One would refuse writes that the other applies.", Next: "Run etcdctl alarm disarm before any further write.",
+			Code: AlarmMismatch,
+			Message: fmt.Sprintf("%s and %s have different alarms at the same point of the log.",
+				pairs[0].A.Name, pairs[0].B.Name),
+			Consequences: "One would refuse writes that the other applies.",
+			Next:         "Run etcdctl alarm disarm before any further write.",
 		}, members...)
 	}
 	d.oncePerMessage(func(m *incident.Member) []Finding {
 		var found []Finding
 		for _, alarm := range m.DB.State.Alarms {
-			f := Finding{Code: AlarmActive, Message: fmt.Sprintf("A %s alarm is raised for member %s, so writes are refused.", member.AlarmName(alarm.Type), prose.ID(alarm.Member))}
+			f := Finding{
+				Code: AlarmActive,
+				Message: fmt.Sprintf("A %s alarm is raised for member %s, so writes are refused.",
+					member.AlarmName(alarm.Type), prose.ID(alarm.Member)),
+			}
 			if member.AlarmName(alarm.Type) == "CORRUPT" && d.verdict == Consistent && len(d.Pairs) > 0 {
 				f.Proof = "The members examined here give it no support."
 			}

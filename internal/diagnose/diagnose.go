@@ -53,8 +53,8 @@ func Diagnose(in *incident.Incident, policy *redact.Policy) Result {
 	}
 	slices.SortStableFunc(d.findings, func(a, b Finding) int { return b.Severity.Rank() - a.Severity.Rank() })
 	result := Result{Verdict: d.verdict, Findings: append([]Finding{}, d.findings...), Suspects: d.Where(d.isSuspect)}
-	if doubt := d.whyNotVouched(); d.verdict == Consistent && doubt != "" {
-		result.Verdict, result.Summary = Inconclusive, "nothing is shown to be wrong, but "+doubt+"."
+	if reason := d.whyNotVouched(); d.verdict == Consistent && reason != "" {
+		result.Verdict, result.Summary = Inconclusive, "nothing is shown to be wrong, but "+reason+"."
 		return result
 	}
 	result.Summary, result.Advice = d.summary(), d.advice()
@@ -83,7 +83,9 @@ func (d *diagnosis) add(f Finding, members ...*incident.Member) {
 }
 
 func (d *diagnosis) has(code Code, m *incident.Member) bool {
-	return slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Code == code && slices.Contains(f.Members, m.Name) })
+	return slices.ContainsFunc(d.findings, func(f Finding) bool {
+		return f.Code == code && slices.Contains(f.Members, m.Name)
+	})
 }
 
 func names(members []*incident.Member) string { return prose.And(crosscheck.Names(members)) }

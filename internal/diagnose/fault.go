@@ -27,7 +27,10 @@ func (d *diagnosis) provedFaults() {
 		}
 		sharing := d.Where(func(other *incident.Member) bool {
 			b := other.Blame
-			return b != nil && b.Kind == m.Blame.Kind && b.Entry.Index == m.Blame.Entry.Index && b.At == m.Blame.At
+			if b == nil {
+				return false
+			}
+			return b.Kind == m.Blame.Kind && b.Entry.Index == m.Blame.Entry.Index && b.At == m.Blame.At
 		})
 		for _, other := range sharing {
 			isReported[other] = true
@@ -52,14 +55,17 @@ func (d *diagnosis) fault(sharing []*incident.Member) {
 	case logcheck.Altered:
 		f.Code, f.Headline = RecordAltered, "a stored record on "+who+" was altered"
 		f.Message = fmt.Sprintf("Revision %d on %s has other content than %s wrote.", revision, who, d.entry(m))
-		f.Proof = "The log's entry passes its checksum, and the db follows the log only if that entry made this revision."
+		f.Message = prose.Sentences(f.Message, ambiguity(blame))
+		f.Proof = "The log's entry passes its checksum, and the db follows the log " +
+			"only if that entry made this revision."
 		f.Inferred = "Bytes changed on disk or in memory. A db has no checksum over its records, so etcd serves them."
 	case logcheck.Regressed:
 		f.Code, f.Headline = RevisionRegressed, who+" reused revision numbers"
 		f.KnownBug = cite(release.RevisionRegresses, m, blame.Entry.Index)
 		f.Message = fmt.Sprintf("%s went back and gave revision numbers out a second time, %s.", who, place(blame.At))
 		if blame.At.Index != 0 {
-			f.Message = fmt.Sprintf("%s went back to revision %d and gave %d a second time, to %s.", who, revision-1, revision, d.entry(m))
+			f.Message = fmt.Sprintf("%s went back to revision %d and gave %d a second time, to %s.",
+				who, revision-1, revision, d.entry(m))
 		}
 		f.Proof = "Replaying the log with that step back, after a compaction at a delete, gives exactly this db."
 		f.Inferred = "It was killed during that compaction, after the last revisions had been erased."
@@ -70,11 +76,13 @@ func (d *diagnosis) fault(sharing []*incident.Member) {
 		f.Inferred = "A db was copied or migrated into the data dir without snapshot restore."
 	case logcheck.NotRefused:
 		f.Code, f.Headline = WriteUnexplained, who+" applied a write that should have been refused"
-		f.Message = fmt.Sprintf("%s applied %s as revision %d, although the leases, alarms or permissions at that point refuse it.",
+		f.Message = fmt.Sprintf(
+			"%s applied %s as revision %d, although every etcd release refuses it at that point.",
 			who, d.entry(m), revision)
 	case logcheck.Unexplained:
 		f.Code, f.Headline = WriteUnexplained, who+" holds a write that is not in the log"
-		f.Message = fmt.Sprintf("No committed entry writes revision %d as %s holds it (%s).", revision, who, d.subject(m))
+		f.Message = fmt.Sprintf("No committed entry writes revision %d as %s holds it (%s).",
+			revision, who, d.subject(m))
 		f.Inferred = "The db was edited, or it comes from the other side of a split."
 	default:
 		d.departed(&f, m, who)
@@ -86,8 +94,9 @@ func (d *diagnosis) fault(sharing []*incident.Member) {
 	d.add(f, sharing...)
 	if blame.InBase {
 		d.add(Finding{
-			Code:     BaseMismatch,
-			Message:  fmt.Sprintf("%s started from a state that already held %s of the log.", who, prose.Count(blame.Count, "later write")),
+			Code: BaseMismatch,
+			Message: fmt.Sprintf("%s started from a state that already held %s of the log.",
+				who, prose.Count(blame.Count, "later write")),
 			Inferred: "It alone was restored from a backup, and then joined the old log.",
 		}, sharing...)
 	}
@@ -108,7 +117,8 @@ func place(at proof.Location) string {
 func LimitText(limit proof.Limit) string {
 	return map[proof.Limit]string{
 		proof.ReplayLimit: "The search for the entry ended at its limit of replays, before every one was tried.",
-		proof.AnchorLimit: "The search for where the log meets the db ended at its limit, before every place was tried.",
+		proof.AnchorLimit: "The search for where the log meets the db ended at its limit, " +
+			"before every place was tried.",
 	}[limit]
 }
 
@@ -163,70 +173,14 @@ func ambiguity(blame *crosscheck.Blame) string {
 	switch {
 	case blame.At.Basis == proof.NotSearched:
 		return LimitText(blame.At.Limit)
+	case blame.Entry.Index != 0 && blame.At.Earliest != 0 && !blame.At.IsExact():
+		return "It reads an earlier value, which compaction has erased. If that was altered, the fault lies there."
 	case blame.Among.Last == 0:
 		return ""
 	case blame.At.IsExact():
 		return "Several of them give the same revisions, so the evidence does not show which."
 	}
 	return "Several of them give the same db, and compaction has erased the records that would show which."
-}
-
-func (d *diagnosis) skipped(f *Finding, m *incident.Member, who string) {
-	blame, index := m.Blame, m.Blame.Entry.Index
-	f.Code, f.Headline = EntrySkipped, who+" skipped a committed write"
-	f.Message = fmt.Sprintf("%s skipped %s, %s.", who, d.entry(m), place(blame.At))
-	if blame.At.Index != 0 {
-		f.Message = fmt.Sprintf("%s skipped %s, which should have made revision %d.", who, d.entry(m), blame.At.Revision)
-	}
-	if blame.Count > 1 {
-		f.Headline = who + " skipped committed writes"
-		f.Message += fmt.Sprintf(" It is one of %d writes that it skipped in a row.", blame.Count)
-	}
-	f.Message = prose.Sentences(f.Message, ambiguity(blame))
-	holders := d.Where(func(other *incident.Member) bool {
-		isOnLog := other == m || !d.isAlone() && d.Pair(m, other).Relation == crosscheck.SameLog
-		return isOnLog && other.OwnLog() != nil && other.Log.Find(index) != nil
-	})
-	switch {
-	case index > m.Applied():
-		f.Proof = fmt.Sprintf("It is committed and absent from the db of %s, whose stored auth revision denies it at every replay.", m.Name)
-	case len(holders) > 0:
-		f.Proof = fmt.Sprintf("It is committed in the %s of %s. The db of %s has applied entries up to %d and lacks this write.",
-			prose.Pick(len(holders), "log", "logs"), names(holders), m.Name, m.Applied())
-	case !blame.Reproduced:
-		f.Proof = fmt.Sprintf("The db of %s has applied entries up to %d, and has fewer revisions than they make.", m.Name, m.Applied())
-	}
-	if blame.Reproduced && index != 0 {
-		f.Proof = prose.Sentences(f.Proof, "Replaying the log with this fault gives exactly its compacted keys.")
-	} else if blame.Reproduced {
-		f.Proof = "A replay of the log does not arrive at its compacted keys, and one with a skipped write does."
-	}
-	d.inferCauseOfSkip(f, m, who)
-}
-
-func (d *diagnosis) inferCauseOfSkip(f *Finding, m *incident.Member, who string) {
-	blame, entry, auth := m.Blame, m.Blame.Entry, m.DB.State.Auth
-	skipsMany := m.Best().FaultCount > 2 || blame.Count > 2
-	switch restart := d.restartAfter(m, entry.Index); {
-	case d.hasDriftedAuth(m) && entry.AuthRevision != 0 && entry.AuthRevision < auth.Revision:
-		f.Headline, f.KnownBug = who+" silently refused committed writes", cite(release.AuthReplayed, m, entry.Index)
-		f.Inferred = fmt.Sprintf("Its auth revision ran ahead to %d, so it denied requests that carry %d as too old.",
-			auth.Revision, entry.AuthRevision)
-	case entry.Request == wal.LeaseRevoke && entry.Anonymous && auth.Enabled:
-		if f.KnownBug = cite(release.ExpiryRefused, m, entry.Index); f.KnownBug != nil {
-			f.Headline = who + " refused to expire a lease"
-			f.Inferred = "The revoke names no user and auth was on, which a member already upgraded to 3.3 refuses."
-		}
-	case blame.Kind == logcheck.Absent:
-		f.Proof = prose.Sentences(f.Proof, "The revision is a hole: later ones kept their numbers.")
-		f.Inferred = "The record was removed from the db after it was written."
-	case auth.Enabled && skipsMany && receivedSnapshotBefore(m, entry.Index):
-		f.Headline, f.KnownBug = who+" silently refused committed writes", cite(release.PermissionsForgotten, m, entry.Index)
-		f.Inferred = "It had received a snapshot with auth on, and goes on to lack further writes."
-	case restart != nil && blame.Count == 1:
-		f.Inferred = fmt.Sprintf("%s stopped before the write reached its db: entry %d is %s starting again.", m.Name, restart.Index, m.Name)
-		f.KnownBug = cite(release.IndexSavedFirst, m, entry.Index)
-	}
 }
 
 func (d *diagnosis) repeated(f *Finding, m *incident.Member, who string) {
@@ -247,12 +201,14 @@ func (d *diagnosis) repeated(f *Finding, m *incident.Member, who string) {
 	switch restart := d.restartAfter(m, blame.Entry.Index); {
 	case blame.Kind == logcheck.AheadOfIndex:
 		f.Headline = who + " will apply writes twice if it is started"
-		f.Message = fmt.Sprintf("The db of %s holds %s but counts only entries up to %d as applied.", who, d.entry(m), m.Applied())
+		f.Message = fmt.Sprintf("The db of %s holds %s but counts only entries up to %d as applied.",
+			who, d.entry(m), m.Applied())
 		f.Proof = "At its next start it applies every later entry, including those that it holds."
 	case blame.InBase:
 		return
 	case restart != nil:
-		f.Inferred = fmt.Sprintf("The write was saved without the applied index, and the start at entry %d replayed it.", restart.Index)
+		f.Inferred = fmt.Sprintf(
+			"The write was saved without the applied index, and the start at entry %d replayed it.", restart.Index)
 	}
 	f.KnownBug = cite(release.DefragSkipsIndex, m, blame.Entry.Index)
 }
@@ -261,7 +217,8 @@ func (d *diagnosis) repeated(f *Finding, m *incident.Member, who string) {
 func (d *diagnosis) departed(f *Finding, m *incident.Member, who string) {
 	blame := m.Blame
 	f.Code, f.Headline = HistoryMismatch, "the db of "+who+" is not what its log dictates"
-	f.Message = prose.Sentences(fmt.Sprintf("The db of %s parts from its log %s.", who, place(blame.At)), LimitText(blame.At.Limit))
+	f.Message = prose.Sentences(fmt.Sprintf("The db of %s parts from its log %s.", who, place(blame.At)),
+		LimitText(blame.At.Limit))
 	switch {
 	case blame.Entry.Index != 0 && !blame.At.IsExact():
 		f.Proof = fmt.Sprintf("The last write to its key is %s, and the db holds another value.", d.entry(m))
@@ -269,7 +226,8 @@ func (d *diagnosis) departed(f *Finding, m *incident.Member, who string) {
 	case blame.At.IsExact() || blame.Among.Last != 0:
 		f.Proof = "A replay of the log does not give this db. Faults of several kinds would, so the cause is not shown."
 	case blame.Exhausted:
-		f.Proof = "A replay of the log does not arrive at its keys. No single skipped or repeated entry gives this db, " +
+		f.Proof = "A replay of the log does not arrive at its keys. " +
+			"No single skipped or repeated entry gives this db, " +
 			"and compaction has erased the records that would show where."
 	case blame.At.Limit == proof.ReplayLimit:
 		f.Proof = "A replay of the log does not arrive at its keys."
@@ -287,8 +245,4 @@ func (d *diagnosis) restartAfter(m *incident.Member, index uint64) *member.Event
 	return m.FirstEvent(index, func(e *member.Event) bool {
 		return e.Kind == member.Started && e.Member.ID == m.ID() && e.Index-index < plausibleDowntime
 	})
-}
-
-func receivedSnapshotBefore(m *incident.Member, index uint64) bool {
-	return m.Log != nil && slices.ContainsFunc(m.Log.Snapshots, func(s wal.Snapshot) bool { return s.Received && s.Index < index })
 }

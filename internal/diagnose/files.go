@@ -23,12 +23,16 @@ func (d *diagnosis) files() {
 
 func (d *diagnosis) filesOf(m *incident.Member) {
 	if m.LacksDB {
-		d.add(Finding{Code: DBMissing, Headline: m.Name + " has no db", Message: "The data dir of " + m.Name + " has no member/snap/db.", Next: rebuildStep}, m)
+		d.add(Finding{
+			Code: DBMissing, Headline: m.Name + " has no db",
+			Message: "The data dir of " + m.Name + " has no member/snap/db.", Next: rebuildStep,
+		}, m)
 	}
 	if m.LacksWAL {
 		d.add(Finding{
-			Code: WALMissing, Headline: m.Name + " has no WAL", Message: "The data dir of " + m.Name + " has no WAL, so its ID is unknown too.",
-			Next: "If it ran with --wal-dir, give both paths as NAME=DATA,WAL. Otherwise replace the member.",
+			Code: WALMissing, Headline: m.Name + " has no WAL",
+			Message: "The data dir of " + m.Name + " has no WAL, so its ID is unknown too.",
+			Next:    "If it ran with --wal-dir, give both paths as NAME=DATA,WAL. Otherwise replace the member.",
 		}, m)
 	}
 	if m.DB != nil {
@@ -42,9 +46,10 @@ func (d *diagnosis) filesOf(m *incident.Member) {
 		if file.Snapshot == nil {
 			name := d.policy.File(file.File)
 			d.add(Finding{
-				Code: SnapCorrupt, Headline: "a snap file of " + m.Name + " is corrupt", Witnesses: []Witness{{Member: m.Name, File: &name}},
-				Message: fmt.Sprintf("The snap file %s of %s is unusable: %s.", name, m.Name, file.Problem),
-				Next:    "It holds no keys. Run verify to see whether etcd can start from an older one.",
+				Code: SnapCorrupt, Headline: "a snap file of " + m.Name + " is corrupt",
+				Witnesses: []Witness{{Member: m.Name, File: &name}},
+				Message:   fmt.Sprintf("The snap file %s of %s is unusable: %s.", name, m.Name, file.Problem),
+				Next:      "It holds no keys. Run verify to see whether etcd can start from an older one.",
 			}, m)
 		}
 	}
@@ -54,10 +59,14 @@ func (d *diagnosis) filesOf(m *incident.Member) {
 func (d *diagnosis) unexamined() {
 	for _, problem := range d.Problems {
 		path := d.policy.Name(redact.Path, problem.Path)
-		f := Finding{Code: FileUnreadable, Headline: "some of the evidence could not be read", Message: fmt.Sprintf("Cannot read %s: %s.", path, problem.Cause)}
+		f := Finding{
+			Code: FileUnreadable, Headline: "some of the evidence could not be read",
+			Message: fmt.Sprintf("Cannot read %s: %s.", path, problem.Cause),
+		}
 		if problem.IsArchive {
 			f.Code, f.Headline, f.Next = ArchiveIncomplete, "an archive is incomplete", "Transfer it again."
-			f.Consequences = "What it holds before that point was examined. Files that seem cut or missing may be whole in the original."
+			f.Consequences = "What it holds before that point was examined. " +
+				"Files that seem cut or missing may be whole in the original."
 		} else if strings.Contains(problem.Cause, "permission") {
 			f.Next = "Run as the owner of the files, or work on a readable copy."
 		}

@@ -99,8 +99,10 @@ var Codes = func() map[Code]Weight {
 			SnapCorrupt, SnapMissing, SnapshotChecksum, CompactionErasedPut,
 		},
 		{Error, Inconclusive}: {FileUnreadable, ArchiveIncomplete},
-		{Warning, Consistent}: {AuthMismatch, AlarmMismatch, MembershipMismatch, DuplicateMember, LeaseOrphaned, RequestUnknown},
-		{Info, Consistent}:    {ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data},
+		{Warning, Consistent}: {
+			AuthMismatch, AlarmMismatch, MembershipMismatch, DuplicateMember, LeaseOrphaned, RequestUnknown,
+		},
+		{Info, Consistent}: {ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data},
 	} {
 		for _, code := range group {
 			codes[code] = weight
@@ -153,7 +155,9 @@ func cite(bug release.Bug, m *incident.Member, index uint64) *KnownBug {
 	if citation == nil {
 		return nil
 	}
-	return &KnownBug{Issue: citation.Issue, Summary: citation.Summary, Releases: citation.Releases, FixedIn: citation.FixedIn}
+	return &KnownBug{
+		Issue: citation.Issue, Summary: citation.Summary, Releases: citation.Releases, FixedIn: citation.FixedIn,
+	}
 }
 
 // entryWitness points at an entry in the member's log; it returns nothing if the log lacks it.

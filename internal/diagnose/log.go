@@ -19,7 +19,8 @@ func (d *diagnosis) logDamage(m *incident.Member, code Code, kind wal.DamageKind
 		if damage.Kind != kind {
 			continue
 		}
-		if reasons = append(reasons, damage.Reason); len(f.Witnesses) < mostWitnesses {
+		reasons = append(reasons, damage.Reason)
+		if len(f.Witnesses) < mostWitnesses {
 			f.Witnesses = append(f.Witnesses, d.damageWitness(m, damage))
 		}
 		if damage.Before == 0 {
@@ -33,7 +34,8 @@ func (d *diagnosis) logDamage(m *incident.Member, code Code, kind wal.DamageKind
 	if len(reasons) == 0 {
 		return
 	}
-	f.Message, f.Consequences = fmt.Sprintf("In the WAL of %s, %s.", m.Name, prose.Some(reasons, len(reasons))), "No entry is lost."
+	f.Message = fmt.Sprintf("In the WAL of %s, %s.", m.Name, prose.Some(reasons, len(reasons)))
+	f.Consequences = "No entry is lost."
 	if lost = slices.Compact(lost); len(lost) > 0 {
 		f.Consequences = "Unreadable: " + prose.Some(lost, len(lost)) + "."
 	}
@@ -41,13 +43,17 @@ func (d *diagnosis) logDamage(m *incident.Member, code Code, kind wal.DamageKind
 }
 
 func (d *diagnosis) damageWitness(m *incident.Member, damage wal.Damage) Witness {
-	return Witness{Member: m.Name, File: new(d.policy.File(m.Segments[damage.Segment].Name)), Offset: &damage.Offset, RaftIndex: new(damage.After + 1)}
+	return Witness{
+		Member: m.Name, File: new(d.policy.File(m.Segments[damage.Segment].Name)),
+		Offset: &damage.Offset, RaftIndex: new(damage.After + 1),
+	}
 }
 
 func (d *diagnosis) entryHolders(m *incident.Member, damage wal.Damage) string {
 	holders := d.Where(func(peer *incident.Member) bool {
 		pair := d.Pair(m, peer)
-		return pair != nil && pair.Logs.Joined && peer.Log.Count(damage.After, damage.Before-1) == damage.Before-1-damage.After
+		return pair != nil && pair.Logs.Joined &&
+			peer.Log.Count(damage.After, damage.Before-1) == damage.Before-1-damage.After
 	})
 	if len(holders) == 0 {
 		return ""

@@ -18,7 +18,8 @@ func (d *diagnosis) membership() {
 		f := Finding{Code: MembershipMismatch, Next: "Mend it before upgrading to 3.6, which trusts the db's list."}
 		var clauses []string
 		for _, conflict := range m.RosterConflicts {
-			clauses = append(clauses, fmt.Sprintf("%s is %s in the db and %s in the raft snapshot and log", prose.ID(conflict.ID), role(conflict.InDB), role(conflict.InRaft)))
+			clauses = append(clauses, fmt.Sprintf("%s is %s in the db and %s in the raft snapshot and log",
+				prose.ID(conflict.ID), role(conflict.InDB), role(conflict.InRaft)))
 			if conflict.InDB == member.Learner && conflict.InRaft == member.Voter {
 				f.KnownBug = cite(release.PromotionNotStored, m, 0)
 			} else if conflict.InRaft == member.Absent {
@@ -37,7 +38,9 @@ func (d *diagnosis) membership() {
 		})
 		if len(same) > 1 && same[0] == m {
 			d.add(Finding{
-				Code: DuplicateMember, Message: fmt.Sprintf("%s are the same member, %s, so they are one witness.", names(same), prose.ID(m.ID())),
+				Code: DuplicateMember,
+				Message: fmt.Sprintf("%s are the same member, %s, so they are one witness.",
+					names(same), prose.ID(m.ID())),
 				Next: "Check whether a member was left out when the volumes were copied.",
 			}, same...)
 		}

@@ -18,37 +18,51 @@ func (d *diagnosis) positions(m *incident.Member) {
 		proof := "The db contradicts the log, and nothing that it holds ties it to that log."
 		switch m.Pairing {
 		case member.NoCommonMember:
-			proof = fmt.Sprintf("The log is that of member %s, and the db knows none of that cluster's members.", prose.ID(m.Log.MemberID))
+			proof = fmt.Sprintf("The log is that of member %s, and the db knows none of that cluster's members.",
+				prose.ID(m.Log.MemberID))
 		case member.OtherTerm:
-			proof = fmt.Sprintf("The db contradicts the log, and says that entry %d was of term %d, which it is not in this log.",
+			proof = fmt.Sprintf(
+				"The db contradicts the log, and says that entry %d was of term %d, which it is not in this log.",
 				m.Applied(), m.DB.State.Term)
 		default:
 		}
 		d.add(Finding{
 			Code: WALDBUnrelated, Headline: "the WAL and the db of " + m.Name + " do not belong together", Proof: proof,
-			Message: "The WAL and the db of " + m.Name + " come from different histories.", Witnesses: []Witness{d.recordWitness(m, 0)},
-			Next: "Check which volumes were paired. Do not start etcd on these files.",
+			Message:   "The WAL and the db of " + m.Name + " come from different histories.",
+			Witnesses: []Witness{d.recordWitness(m, 0)},
+			Next:      "Check which volumes were paired. Do not start etcd on these files.",
 		}, m)
 		return
 	}
-	if resume := m.ResumeIndex(); m.HasState() && m.Applied() < resume && (m.Applied() > 0 || !m.Release().MayHave(release.IndexMayBeAbsent)) {
+	hasIndex := m.Applied() > 0 || !m.Release().MayHave(release.IndexMayBeAbsent)
+	if resume := m.ResumeIndex(); m.HasState() && m.Applied() < resume && hasIndex {
 		d.add(Finding{
-			Code: DBBehindSnapshot, Headline: "the db of " + m.Name + " is older than its raft snapshot", Next: rebuildStep,
-			Message:  fmt.Sprintf("The db of %s has applied entries up to %d, but etcd would resume from the snapshot at %d.", m.Name, m.Applied(), resume),
-			Inferred: "An old db was put back, or the db was copied well before the other files.", Consequences: d.gapToSnapshot(m, resume),
-			Witnesses: []Witness{d.recordWitness(m, 0)},
+			Code:     DBBehindSnapshot,
+			Headline: "the db of " + m.Name + " is older than its raft snapshot", Next: rebuildStep,
+			Message: fmt.Sprintf(
+				"The db of %s has applied entries up to %d, but etcd would resume from the snapshot at %d.",
+				m.Name, m.Applied(), resume),
+			Inferred:     "An old db was put back, or the db was copied well before the other files.",
+			Consequences: d.gapToSnapshot(m, resume),
+			Witnesses:    []Witness{d.recordWitness(m, 0)},
 		}, m)
 	}
 	if m.Log == nil {
 		return
 	}
-	endsBadly := slices.ContainsFunc(m.Log.Damage, func(damage wal.Damage) bool { return damage.Kind != wal.TornTail && damage.Before == 0 })
-	if m.HasState() && m.Applied() > m.Log.Last() && !endsBadly && !m.DB.Received {
+	endsBadly := slices.ContainsFunc(m.Log.Damage, func(damage wal.Damage) bool {
+		return damage.Kind != wal.TornTail && damage.Before == 0
+	})
+	isAhead := m.HasState() && m.Applied() > m.Log.Last()
+	if isAhead && !endsBadly && !m.DB.Received {
 		d.add(Finding{
-			Code: DBAheadOfWAL, Headline: "the db of " + m.Name + " is ahead of its WAL", Witnesses: []Witness{d.recordWitness(m, 0)},
-			Message:  fmt.Sprintf("The db of %s has applied entries up to %d, but its log ends at %d.", m.Name, m.Applied(), m.Log.Last()),
-			Inferred: "Either the member was running while it was copied, or the end of its log is lost. The files look the same in both cases.",
-			Next:     "Copy it again while it is stopped. If that copy is the same, replace the member.",
+			Code: DBAheadOfWAL, Headline: "the db of " + m.Name + " is ahead of its WAL",
+			Witnesses: []Witness{d.recordWitness(m, 0)},
+			Message: fmt.Sprintf("The db of %s has applied entries up to %d, but its log ends at %d.",
+				m.Name, m.Applied(), m.Log.Last()),
+			Inferred: "Either the member was running while it was copied, or the end of its log is lost. " +
+				"The files look the same in both cases.",
+			Next: "Copy it again while it is stopped. If that copy is the same, replace the member.",
 		}, m)
 	}
 	d.logStart(m)
@@ -84,14 +98,19 @@ func (d *diagnosis) logStart(m *incident.Member) {
 	switch {
 	case recorded+1 < needed:
 		d.add(Finding{
-			Code: WALGap, Headline: "the start of the WAL of " + m.Name + " is missing", Next: rebuildStep, Witnesses: d.entryWitness(m, needed),
-			Message:  fmt.Sprintf("The log of %s starts at entry %d, and records no snapshot that covers the entries before it.", m.Name, needed),
+			Code: WALGap, Headline: "the start of the WAL of " + m.Name + " is missing",
+			Next: rebuildStep, Witnesses: d.entryWitness(m, needed),
+			Message: fmt.Sprintf(
+				"The log of %s starts at entry %d, and records no snapshot that covers the entries before it.",
+				m.Name, needed),
 			Inferred: "Segments were deleted by hand, or left out of the copy.",
 		}, m)
 	case m.IsDataDir && m.ResumeIndex()+1 < needed && !d.has(SnapCorrupt, m):
 		d.add(Finding{
 			Code: SnapMissing, Headline: m.Name + " lacks the snap file that it resumes from", Next: rebuildStep,
-			Message: fmt.Sprintf("The log of %s starts at entry %d and records a snapshot at %d, but that .snap file is absent.", m.Name, needed, recorded),
+			Message: fmt.Sprintf(
+				"The log of %s starts at entry %d and records a snapshot at %d, but that .snap file is absent.",
+				m.Name, needed, recorded),
 		}, m)
 	}
 }

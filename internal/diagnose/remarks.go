@@ -25,10 +25,16 @@ func (d *diagnosis) remarks() {
 	d.oncePerMessage(func(m *incident.Member) []Finding {
 		var found []Finding
 		if state := m.DB.State; state.ScheduledCompaction > state.FinishedCompaction && m.Blame == nil {
-			found = append(found, Finding{Code: CompactionUnfinished, Message: fmt.Sprintf("The compaction at revision %d had not finished; etcd resumes it at start.", state.ScheduledCompaction)})
+			found = append(found, Finding{
+				Code: CompactionUnfinished,
+				Message: fmt.Sprintf("The compaction at revision %d had not finished; etcd resumes it at start.",
+					state.ScheduledCompaction),
+			})
 		}
 		if v2Keys(m) > 0 {
-			found = append(found, Finding{Code: V2Data, Message: "The v2 API was written to. Its keys are not compared."})
+			found = append(found, Finding{
+				Code: V2Data, Message: "The v2 API was written to. Its keys are not compared.",
+			})
 		}
 		return found
 	})
@@ -39,13 +45,18 @@ func (d *diagnosis) logRemarks(m *incident.Member) {
 		if damage.Kind == wal.TornTail {
 			d.add(Finding{
 				Code: WALTornTail, Witnesses: []Witness{d.damageWitness(m, damage)},
-				Message: fmt.Sprintf("The last write to the WAL of %s, after entry %d, never finished; etcd cuts it off at start.", m.Name, damage.After),
+				Message: fmt.Sprintf(
+					"The last write to the WAL of %s, after entry %d, never finished; etcd cuts it off at start.",
+					m.Name, damage.After),
 			}, m)
 		}
 	}
 	if unknown := m.Log.FirstOf(0, m.Log.CommittedTo, wal.Unknown); unknown != 0 {
-		f := Finding{Code: RequestUnknown, Witnesses: d.entryWitness(m, unknown), Next: "Try a newer release of etcd-forensics."}
-		f.Message = fmt.Sprintf("Entry %d of %s is a request that this release does not know, so the log cannot vouch for what follows.",
+		f := Finding{
+			Code: RequestUnknown, Witnesses: d.entryWitness(m, unknown), Next: "Try a newer release of etcd-forensics.",
+		}
+		f.Message = fmt.Sprintf(
+			"Entry %d of %s is a request that this release does not know, so the log cannot vouch for what follows.",
 			unknown, m.Name)
 		d.add(f, m)
 	}
@@ -76,21 +87,29 @@ func (d *diagnosis) lag(m *incident.Member) {
 	}
 	var parts []string
 	if m.DB.Received {
-		parts = append(parts, fmt.Sprintf("%s had received a db from the leader (%s), which etcd swaps in at start. That file was examined.", m.Name, d.policy.File(m.DB.File)))
+		parts = append(parts, fmt.Sprintf(
+			"%s had received a db from the leader (%s), which etcd swaps in at start. That file was examined.",
+			m.Name, d.policy.File(m.DB.File)))
 	}
 	pending := m.OwnLog() != nil && mayWriteBy(m, m.Log.CommittedTo)
 	if ahead != m {
-		behind := fmt.Sprintf("%s is %s behind %s", m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name)
+		behind := fmt.Sprintf("%s is %s behind %s",
+			m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name)
 		if slices.Contains(d.LinkedTo(m), ahead) {
 			behind += ", on the same history"
 		}
 		parts = append(parts, behind+".")
 	}
 	// Up to 3.4, entries that wrote nothing do not move the applied index.
-	if pending && (ahead != m || !level && !m.Release().MayHave(release.IndexTrailsBuckets)) {
-		parts = append(parts, fmt.Sprintf("The db of %s has applied entries up to %d; its log holds committed ones up to %d.", m.Name, m.Applied(), m.Log.CommittedTo))
+	trailsItsLog := !level && !m.Release().MayHave(release.IndexTrailsBuckets)
+	if pending && (ahead != m || trailsItsLog) {
+		parts = append(parts, fmt.Sprintf(
+			"The db of %s has applied entries up to %d; its log holds committed ones up to %d.",
+			m.Name, m.Applied(), m.Log.CommittedTo))
 	}
 	if len(parts) > 0 {
-		d.add(Finding{Code: MemberLagging, Message: prose.Sentences(parts...), Witnesses: []Witness{d.recordWitness(m, head)}}, m)
+		d.add(Finding{
+			Code: MemberLagging, Message: prose.Sentences(parts...), Witnesses: []Witness{d.recordWitness(m, head)},
+		}, m)
 	}
 }

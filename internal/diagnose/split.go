@@ -45,10 +45,14 @@ func (d *diagnosis) clusters() {
 		} else if id := m.Log.ClusterID; !slices.Contains(seen, id) {
 			seen = append(seen, id)
 			same := d.Where(func(other *incident.Member) bool { return other.ID() != 0 && other.Log.ClusterID == id })
-			clusters = append(clusters, fmt.Sprintf("%s %s in cluster %s", names(same), prose.Pick(len(same), "is", "are"), prose.ID(id)))
+			clusters = append(clusters, fmt.Sprintf("%s %s in cluster %s",
+				names(same), prose.Pick(len(same), "is", "are"), prose.ID(id)))
 		}
 	}
-	f := Finding{Code: ClusterMismatch, Headline: "these are members of different clusters", Message: strings.Join(clusters, "; ") + "."}
+	f := Finding{
+		Code: ClusterMismatch, Headline: "these are members of different clusters",
+		Message: strings.Join(clusters, "; ") + ".",
+	}
 	if slices.ContainsFunc(pairs, func(p *crosscheck.Pair) bool { return p.Relation == crosscheck.Unrelated }) {
 		f.Proof = "They share no history, so their differences are not a divergence."
 		f.Next = "Check where each copy came from, and compare each cluster's members on their own."
@@ -86,11 +90,13 @@ func (d *diagnosis) logConflicts() {
 	})
 	switch {
 	case len(forced) > 0:
-		f.Inferred = fmt.Sprintf("%s was started with --force-new-cluster at about entry %d, while the others went on.", names(forced), first)
+		f.Inferred = fmt.Sprintf("%s was started with --force-new-cluster at about entry %d, while the others went on.",
+			names(forced), first)
 	case pair.A.Log.RestoredAt != 0 || pair.B.Log.RestoredAt != 0:
 		f.Inferred = "One side was restored from a backup, which starts a new log under the same IDs."
 	case first <= uint64(2*len(pair.A.Roster)+4):
-		f.Inferred = "The logs part at their very start: one side was founded again on empty disks, with the same names and token."
+		f.Inferred = "The logs part at their very start: one side was founded again on empty disks, " +
+			"with the same names and token."
 	}
 	d.add(f, members...)
 }
@@ -99,12 +105,21 @@ func (d *diagnosis) logConflicts() {
 func (d *diagnosis) unprovedSplits() {
 	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool {
 		explains := func(m *incident.Member) bool { return m.Blame != nil && m.Blame.At.Earliest <= p.Split.Revision }
-		return p.Split != nil && p.Relation != crosscheck.Forked && !explains(p.A) && !explains(p.B)
+		splitsOnOneLog := p.Split != nil && p.Relation != crosscheck.Forked
+		return splitsOnOneLog && !explains(p.A) && !explains(p.B)
 	})
 	if len(pairs) == 0 {
 		return
 	}
-	pair := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int { return cmp.Compare(a.Split.Revision, b.Split.Revision) })
+	pair := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int {
+		return cmp.Compare(a.Split.Revision, b.Split.Revision)
+	})
+	// Of the pairs that part there, one with a refusal shows why.
+	for _, other := range pairs {
+		if pair.Refuser() == nil && other.Refuser() != nil && other.Split.Revision == pair.Split.Revision {
+			pair = other
+		}
+	}
 	split, key := pair.Split, d.policy.KeyText(pair.Keys.Key)
 	f := Finding{
 		Code: HistoryMismatch, Headline: "the members hold different histories", Basis: split.Basis, Next: chooseStep,
@@ -112,6 +127,10 @@ func (d *diagnosis) unprovedSplits() {
 		Witnesses: []Witness{d.recordWitness(pair.A, split.Revision), d.recordWitness(pair.B, split.Revision)},
 	}
 	f.Witnesses = append(f.Witnesses, d.entryWitness(pair.A, split.Index)...)
+	if len(d.Groups) > 2 {
+		f.Message = fmt.Sprintf("%s and %s part %s. In all, the sides are %s.",
+			pair.A.Name, pair.B.Name, place(*split), d.sides())
+	}
 	switch {
 	case pair.Refuser() != nil:
 		d.refusal(&f, pair)
@@ -126,7 +145,7 @@ func (d *diagnosis) unprovedSplits() {
 	case pair.Relation.IsOtherCluster():
 		f.Proof = "They are different clusters that went their own ways after a common history."
 	default:
-		f.Proof = "No log here is matched to that point, so none shows which side is wrong. A majority is not proof."
+		f.Proof = "No log here shows which side is wrong. A majority is not proof."
 		if key != "" {
 			f.Proof = "One record that shows it is of " + key + ". " + f.Proof
 		}
@@ -142,12 +161,14 @@ func (d *diagnosis) refusal(f *Finding, pair *crosscheck.Pair) {
 	if read == "" {
 		f.Message = fmt.Sprintf("Entry %d made revision %d on %s, and nothing on %s.",
 			split.Index, split.Revision, pair.Other(refuser).Name, refuser.Name)
-		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.", refuser.Alignment().Outcome(split.Index))
+		f.Proof = fmt.Sprintf("The evidence allows a refusal there (%s), so neither is proved wrong.",
+			refuser.Alignment().Outcome(split.Index))
 		return
 	}
 	f.Code, f.Headline = TxnRangeSplit, "members took different outcomes of one transaction"
 	f.KnownBug = cite(release.TxnRangeDropped, refuser, split.Index)
-	f.Message = fmt.Sprintf("Entry %d is a transaction that reads %s. %s refused it; %s applied its writes as revision %d.",
+	f.Message = fmt.Sprintf(
+		"Entry %d is a transaction that reads %s. %s refused it; %s applied its writes as revision %d.",
 		split.Index, read, names(d.groupOf(refuser)), names(d.groupOf(pair.Other(refuser))), split.Revision)
 	f.Proof = "Each db follows the log under one of the two outcomes, so neither is proved wrong."
 	f.Inferred = "The client called " + refuser.Name + " and got an error, so it may believe that nothing was written."
@@ -156,16 +177,19 @@ func (d *diagnosis) refusal(f *Finding, pair *crosscheck.Pair) {
 // countMismatch words a split that shows only in how many revisions each member has.
 func countMismatch(f *Finding, pair *crosscheck.Pair) {
 	if pair.CountMismatch.AmongIdentical {
-		f.Proof = "Their records agree, but the entries between their positions do not lead from one head to the other. " +
+		f.Proof = "Their records agree, but the entries between their positions do not lead " +
+			"from one head to the other. " +
 			"One of them lost or repeated one of many identical writes, and no log shows which."
 		return
 	}
 	position := func(m *incident.Member) string {
 		return fmt.Sprintf("%s is at revision %d after entry %d", m.Name, m.DB.History.Head, m.Applied())
 	}
-	f.Proof = fmt.Sprintf("Their records agree, but %s, and %s. Lag cannot explain that.", position(pair.A), position(pair.B))
+	f.Proof = fmt.Sprintf("Their records agree, but %s, and %s. Lag cannot explain that.",
+		position(pair.A), position(pair.B))
 	if pair.Relation != crosscheck.SameLog {
-		f.Inferred = "One of them stopped applying writes. If one was restored from a backup of the other, their entries " +
+		f.Inferred = "One of them stopped applying writes. " +
+			"If one was restored from a backup of the other, their entries " +
 			"are counted differently and this is no fault; their WALs would show it."
 		f.Next = "Run this again with their WALs."
 	}
@@ -187,10 +211,12 @@ func (d *diagnosis) otherBases(f *Finding, pair *crosscheck.Pair) {
 	f.Proof = "Their logs agree and begin with a restore, and no db contradicts its log."
 	a, b := pair.A.Alignment(), pair.B.Alignment()
 	if start := max(pair.A.RestoredAt(), pair.B.RestoredAt()); a.Revision(start) != 0 && b.Revision(start) != 0 {
-		f.Proof += fmt.Sprintf(" %s started at revision %d and %s at %d.", pair.A.Name, a.Revision(start), pair.B.Name, b.Revision(start))
+		f.Proof += fmt.Sprintf(" %s started at revision %d and %s at %d.",
+			pair.A.Name, a.Revision(start), pair.B.Name, b.Revision(start))
 	} else {
 		f.Headline = "the members differ since about their restore"
-		f.Inferred = "They were restored from different backups. Compaction has erased the revisions that would prove it."
+		f.Inferred = "They were restored from different backups. " +
+			"Compaction has erased the revisions that would prove it."
 	}
 	f.Next = "Restore every member from one file. " + chooseStep
 }

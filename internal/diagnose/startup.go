@@ -65,13 +65,15 @@ func obstacleText(m *incident.Member, o startup.Obstacle) (etcdSays, reason stri
 	case startup.PagesCutOff:
 		return "fatal error: fault (SIGBUS)", o.Damage
 	case startup.PageNotItself:
-		return fmt.Sprintf("panic: assertion failed: Page expected to be: %d, but self identifies as ...", o.Page), o.Damage
+		return fmt.Sprintf("panic: assertion failed: Page expected to be: %d, but self identifies as ...",
+			o.Page), o.Damage
 	case startup.BadPageLink:
 		return "panic: freepages: failed to get all reachable pages", o.Damage
 	case startup.OtherDBDamage:
 		return "", o.Damage + ", and whether etcd notices depends on the bytes"
 	case startup.LacksWAL:
-		return "member has already been bootstrapped", "without a WAL etcd founds or joins a cluster anew, which peers that know it refuse"
+		return "member has already been bootstrapped",
+			"without a WAL etcd founds or joins a cluster anew, which peers that know it refuse"
 	case startup.OnlyDB:
 		return "", "this is a db without a WAL; snapshot restore takes it only with --skip-hash-check"
 	case startup.OnlyWAL:
@@ -79,7 +81,8 @@ func obstacleText(m *incident.Member, o startup.Obstacle) (etcdSays, reason stri
 	case startup.Unpaired:
 		return "", "the WAL is not this db's: etcd either dies, or starts and serves a mix of two histories"
 	case startup.OfflineBackup:
-		return "", "etcdutl backup wrote these files without the members, so etcd runs on them only with --force-new-cluster"
+		return "", "etcdutl backup wrote these files without the members, " +
+			"so etcd runs on them only with --force-new-cluster"
 	case startup.OldSegmentDamage:
 		return "", o.Damage + " before the snapshot, which only some releases read"
 	case startup.WALRejected:
@@ -101,8 +104,10 @@ func obstacleText(m *incident.Member, o startup.Obstacle) (etcdSays, reason stri
 	case startup.CommitPastLog:
 		return fmt.Sprintf("state.commit %d is out of range", o.Index), fmt.Sprintf("the log ends at %d", m.Log.Last())
 	case startup.DBAheadOfLog:
-		return "tocommit(...) is out of range", "the db is ahead of the log: it opens, but dies if the leader remembers the lost entries"
+		return "tocommit(...) is out of range",
+			"the db is ahead of the log: it opens, but dies if the leader remembers the lost entries"
 	default:
-		return "the member has been permanently removed from the cluster", "its files open, but member " + prose.ID(m.ID()) + " was removed"
+		return "the member has been permanently removed from the cluster",
+			"its files open, but member " + prose.ID(m.ID()) + " was removed"
 	}
 }

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,8 +15,8 @@ import (
 func (d *diagnosis) whyNotVouched() string {
 	if d.isAlone() {
 		for _, m := range d.Members {
-			if doubt := d.whyNotVouchedAlone(m); doubt != "" {
-				return doubt
+			if reason := d.whyNotVouchedAlone(m); reason != "" {
+				return reason
 			}
 		}
 		return ""
@@ -26,7 +27,9 @@ func (d *diagnosis) whyNotVouched() string {
 	case len(withKeys) == 0:
 		return "there is no db to check"
 	case len(uncounted) > 0:
-		return fmt.Sprintf("the heads of %s may not fit the entries between them, and only their full volumes can show it", names(uncounted))
+		return fmt.Sprintf(
+			"the heads of %s may not fit the entries between them, and only their full data dirs can show it",
+			names(uncounted))
 	case len(linked) < len(d.Members):
 		return d.whyApart(linked)
 	case len(withKeys) == 1 && withKeys[0].Best().Matched == 0:
@@ -35,12 +38,36 @@ func (d *diagnosis) whyNotVouched() string {
 		return "these members hold only v2 data, which is not compared"
 	}
 	for _, m := range withKeys {
-		// A peer that has the same records up to m's head answers for it, where the log cannot.
-		covering := d.PeersWhere(m, func(_ *incident.Member, p *crosscheck.Pair) bool {
-			return p.Link == crosscheck.ByComparison && p.Keys != nil && p.Keys.To == m.DB.History.Head && p.Keys.HasWindow()
-		})
-		if doubt := openDoubt(m); doubt != "" && len(covering) == 0 {
-			return doubt
+		if reason := cmp.Or(d.whyUnsettled(m), d.whyNotJustLagging(m)); reason != "" {
+			return reason
+		}
+	}
+	return ""
+}
+
+// whyUnsettled words what m's check left open, unless a peer has the same records up to m's head.
+func (d *diagnosis) whyUnsettled(m *incident.Member) string {
+	for _, pair := range d.PairsOf(m) {
+		isCompared := pair.Link == crosscheck.ByComparison && pair.Keys != nil && pair.Keys.HasWindow()
+		if isCompared && pair.Keys.To == m.DB.History.Head {
+			return ""
+		}
+	}
+	return openGap(m)
+}
+
+// whyNotJustLagging doubts a member that is behind a peer and has other alarms or auth. Refused writes
+// need not move the stored applied index, so one that refuses them all looks just like that.
+func (d *diagnosis) whyNotJustLagging(m *incident.Member) string {
+	if m.OwnLog() == nil || !mayWriteBy(m, m.Log.CommittedTo) {
+		return ""
+	}
+	for peer, pair := range d.PairsOf(m) {
+		mayRefuse := pair.Control.AlarmsDiffer && len(m.DB.State.Alarms) > 0 ||
+			pair.Control.AuthDiffers && m.DB.State.Auth.Enabled && m.Best().AuthRevision == 0
+		if mayRefuse && peer.DB.History.Head > m.DB.History.Head {
+			return fmt.Sprintf("%s is behind %s and has other alarms or permissions, so it may be refusing writes",
+				m.Name, peer.Name)
 		}
 	}
 	return ""
@@ -49,7 +76,8 @@ func (d *diagnosis) whyNotVouched() string {
 func (d *diagnosis) whyApart(linked []*incident.Member) string {
 	apart := d.Where(func(m *incident.Member) bool { return !slices.Contains(linked, m) })
 	reason := "they have no revision or entry in common"
-	if slices.ContainsFunc(apart, func(m *incident.Member) bool { return d.Pair(m, linked[0]).Link == crosscheck.ByPast }) {
+	sharesOnlyPast := func(m *incident.Member) bool { return d.Pair(m, linked[0]).Link == crosscheck.ByPast }
+	if slices.ContainsFunc(apart, sharesOnlyPast) {
 		reason = "compaction has left them no revision in common, and no log covers what lies between"
 	}
 	return fmt.Sprintf("%s cannot be compared with %s: %s", names(apart), names(linked), reason)
@@ -65,8 +93,8 @@ func (d *diagnosis) whyNotVouchedAlone(m *incident.Member) string {
 		return ""
 	case m.Own == nil:
 		return m.Name + " has no log to check its db against"
-	case openDoubt(m) != "":
-		return openDoubt(m)
+	case openGap(m) != "":
+		return openGap(m)
 	case d.has(RequestUnknown, m):
 		return "the log of " + m.Name + " holds requests that this release of the tool does not know"
 	case !m.Best().HasChecked():
@@ -75,8 +103,8 @@ func (d *diagnosis) whyNotVouchedAlone(m *incident.Member) string {
 	return ""
 }
 
-// openDoubt words the first thing that a member's check saw and could not settle, or returns "".
-func openDoubt(m *incident.Member) string {
+// openGap words the first thing that a member's check saw and could not settle, or returns "".
+func openGap(m *incident.Member) string {
 	for _, gap := range m.Best().Gaps {
 		if gap.LeavesDoubt() {
 			return "on " + m.Name + ", " + GapText(gap)

@@ -21,7 +21,8 @@ var gapSentences = map[logcheck.GapKind]string{
 	logcheck.TooDeep:             "entry %d is a transaction that is nested too deep to check",
 	logcheck.StoppedFollowing:    "after revision %d the db no longer follows the log at all",
 	logcheck.OpenVariants:        "a replay does not arrive at the compacted keys, but that may depend on ",
-	logcheck.AmbiguousStart:      "the log meets the db either without a fault or with one, and the evidence does not say which",
+	logcheck.AmbiguousStart: "the log meets the db either without a fault or with one, " +
+		"and the evidence does not say which",
 }
 
 func storeGap(gap logcheck.Gap) string {
@@ -79,7 +80,8 @@ func (c *v1Check) restore(alignment logcheck.Alignment, pairing member.Pairing) 
 	}
 	r := &logcheck.Result{
 		Pairing: pairing, Alignment: alignment, Matched: c.Matched, Assumed: c.Assumed, KeysChecked: c.KeysChecked,
-		Variants: model.Variant(c.Variants), OlderBehaviour: model.Variant(c.Flipped), Gaps: convert(c.Limits, restoreGap),
+		Variants:       model.Variant(c.Variants),
+		OlderBehaviour: model.Variant(c.Flipped), Gaps: convert(c.Limits, restoreGap),
 		Faults: convert(c.Faults, v1Fault.restore), FaultCount: c.FaultCount,
 		AfterForcedCluster: c.AfterForcedCluster, ErasedPuts: c.ErasedPuts,
 		LostLeases: c.LostLeases, ExtraLeases: c.ExtraLeases, AuthRevision: c.AuthRevision, AuthDiffers: c.AuthDiffers,
@@ -101,10 +103,13 @@ func (f v1Fault) restore() logcheck.Fault {
 	if f.Exact {
 		at = proof.At(f.Revision, f.Index)
 	}
-	return logcheck.Fault{Kind: logcheck.FaultKind(f.Kind), At: at, Count: f.Count, Reproduced: f.Reproduced, Entry: logcheck.Entry{
+	entry := logcheck.Entry{
 		Index: f.Index, Term: f.Term, Request: wal.Kind(f.Request), Key: f.Key, IsDelete: f.IsDelete,
 		Anonymous: f.Anonymous, AuthRevision: f.AuthRevision,
-	}}
+	}
+	return logcheck.Fault{
+		Kind: logcheck.FaultKind(f.Kind), At: at, Count: f.Count, Reproduced: f.Reproduced, Entry: entry,
+	}
 }
 
 // pairing is as much of the reason as format 1 keeps.

@@ -42,7 +42,8 @@ func ReadHeader(ctx context.Context, file io.ReaderAt, size int64) (Header, erro
 	}
 	fields := head[len(evidence.DigestMagic):]
 	if stated := binary.BigEndian.Uint16(fields); stated > version {
-		return Header{}, fmt.Errorf("the digest has format version %d, from a newer release; this one reads up to %d", stated, version)
+		return Header{}, fmt.Errorf("the digest has format version %d, from a newer release; this one reads up to %d",
+			stated, version)
 	}
 	sum, stored := sha256.New(), make([]byte, sha256.Size)
 	content := io.NewSectionReader(file, 0, size)
@@ -52,7 +53,9 @@ func ReadHeader(ctx context.Context, file io.ReaderAt, size int64) (Header, erro
 	if _, err := io.ReadFull(content, stored); err != nil || !bytes.Equal(stored, sum.Sum(nil)) {
 		return Header{}, errors.New("the digest fails its checksum: it is cut off or was changed in transit")
 	}
-	return Header{KeyID: [16]byte(fields[4:]), Anonymized: binary.BigEndian.Uint16(fields[2:])&anonymizedFlag != 0}, ctx.Err()
+	return Header{
+		KeyID: [16]byte(fields[4:]), Anonymized: binary.BigEndian.Uint16(fields[2:])&anonymizedFlag != 0,
+	}, ctx.Err()
 }
 
 func (h Header) encode() []byte {

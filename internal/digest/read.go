@@ -34,13 +34,18 @@ type reader struct {
 
 // Read loads a digest that ReadHeader has accepted. With its secret, fingerprints come out as they
 // are in a full member. With nil they stay sealed, and compare only with those of other digests.
-func Read(ctx context.Context, file io.ReaderAt, size int64, table *keyspace.KeyTable, secret *redact.Secret) (crosscheck.Checked, error) {
-	unpacked, err := zstd.NewReader(io.NewSectionReader(file, headerSize, size-headerSize-sha256.Size), zstd.WithDecoderConcurrency(1))
+func Read(
+	ctx context.Context, file io.ReaderAt, size int64, table *keyspace.KeyTable, secret *redact.Secret,
+) (crosscheck.Checked, error) {
+	unpacked, err := zstd.NewReader(io.NewSectionReader(file, headerSize, size-headerSize-sha256.Size),
+		zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return crosscheck.Checked{}, err
 	}
 	defer unpacked.Close()
-	r := &reader{Reader: bufio.NewReader(io.LimitReader(unpacked, 256<<20+size*largestExpansion)), ctx: ctx, secret: secret}
+	r := &reader{
+		Reader: bufio.NewReader(io.LimitReader(unpacked, 256<<20+size*largestExpansion)), ctx: ctx, secret: secret,
+	}
 	var stored v1Profile
 	decoder := json.NewDecoder(bytes.NewReader(r.bytes()))
 	decoder.DisallowUnknownFields()
@@ -69,14 +74,17 @@ func (r *reader) records(table *keyspace.KeyTable, bounds keyspace.Bounds) *keys
 			number = int64(len(keys))
 		}
 		step := r.number()
-		if revision += step; !r.require(number > 0 && number <= int64(len(keys)) && step >= 0 && revision >= 0) {
+		revision += step
+		isKnownKey := number > 0 && number <= int64(len(keys))
+		if !r.require(isKnownKey && step >= 0 && revision >= 0) {
 			break
 		}
 		record := keyspace.Record{Key: keys[number-1], Revision: revision, Sub: int32(r.number())}
 		if record.Tombstone = record.Sub < 0; record.Tombstone {
 			record.Sub = -1 - record.Sub
 		} else {
-			record.Create, record.Version, record.Lease, record.Value = revision-r.number(), r.number(), r.number(), keyspace.FingerprintFrom(r.sum())
+			record.Create, record.Version, record.Lease = revision-r.number(), r.number(), r.number()
+			record.Value = keyspace.FingerprintFrom(r.sum())
 		}
 		builder.AddInterned(&record)
 	}
@@ -87,7 +95,10 @@ func (r *reader) entries(yield func(wal.Entry) bool) {
 	var entry wal.Entry
 	for range r.count() {
 		step := r.number()
-		entry = wal.Entry{Index: entry.Index + uint64(step), Term: entry.Term + uint64(r.number()), Kind: wal.Kind(r.number()), Fingerprint: r.sum()}
+		entry = wal.Entry{
+			Index: entry.Index + uint64(step), Term: entry.Term + uint64(r.number()),
+			Kind: wal.Kind(r.number()), Fingerprint: r.sum(),
+		}
 		if !r.require(step > 0 && entry.Index < 1<<62) || !yield(entry) {
 			return
 		}

@@ -72,7 +72,8 @@ func (w *writer) records(ctx context.Context, h *keyspace.History) {
 	numbers, known, revision := make([]uint32, h.Table.Len()), uint32(0), int64(0)
 	for i := 0; i < h.Len() && (i%4096 != 0 || ctx.Err() == nil); i++ {
 		record := h.At(i)
-		if w.number(int64(numbers[record.Key])); numbers[record.Key] == 0 {
+		w.number(int64(numbers[record.Key]))
+		if numbers[record.Key] == 0 {
 			known++
 			numbers[record.Key] = known
 			w.bytes(w.policy.Key(h.Table.Key(record.Key)))

@@ -16,7 +16,7 @@ import (
 type Departure struct {
 	// Missed are the writes that should have taken effect on it, and Extra those that should not.
 	Missed, Extra Loss
-	// Peers are the sound members that hold what the log dictates; none if that was replayed.
+	// Peers are the sound members that hold what the log dictates.
 	Peers []*Member
 	// Subject is the Kubernetes object that the fault concerns, or nil.
 	Subject *kube.Object
@@ -45,26 +45,30 @@ func (in *Incident) departures(ctx context.Context) (map[*Member]Departure, erro
 	return departures, nil
 }
 
-// Expected returns the lineage that the log dictates for a member that is proved wrong, or nil. If
-// sound peers hold it, it also returns them, and needs no replay.
+// Expected returns the lineage that the log dictates for a member that is proved wrong, or nil, and
+// the sound peers that hold it. It replays the log unless a peer's alignment reaches back to the fault.
 func (in *Incident) Expected(ctx context.Context, m *Member) (*Lineage, []*Member, error) {
 	peers := in.PeersWhere(m, func(peer *Member, pair *crosscheck.Pair) bool {
-		return pair.Relation == crosscheck.SameLog && pair.Split != nil && !in.IsWrong(peer) && peer.HasHead()
+		isOtherSide := pair.Relation == crosscheck.SameLog && pair.Split != nil
+		return isOtherSide && !in.IsWrong(peer) && peer.HasHead()
 	})
+	check := m.Best()
+	goal := logcheck.Goal{Index: m.Applied(), OlderBehaviour: check.OlderBehaviour, Member: m.ID()}
 	if len(peers) > 0 {
 		furthest := slices.MaxFunc(peers, func(a, b *Member) int { return cmp.Compare(a.Applied(), b.Applied()) })
-		return new(LineageOf(furthest)), peers, nil
+		if held := LineageOf(furthest); !held.MissesFaultOf(m) {
+			return &held, peers, nil
+		}
+		goal.Index, goal.Follow = max(goal.Index, furthest.Applied()), furthest.Alignment()
 	}
-	check := m.Best()
 	if check.LastGood == nil {
 		return nil, nil, nil
 	}
-	goal := logcheck.Goal{Index: m.Applied(), OlderBehaviour: check.OlderBehaviour, Member: m.ID()}
 	replayed, err := logcheck.Replay(ctx, in.Entries(m, m.Applied()), check.LastGood, goal)
 	if err != nil {
 		return nil, nil, err
 	}
-	return &Lineage{History: replayed.History, Alignment: &replayed.Alignment, Log: m.OwnLog()}, nil, nil
+	return &Lineage{History: replayed.History, Alignment: &replayed.Alignment, Log: m.OwnLog()}, peers, nil
 }
 
 // nearest returns the key's value at a revision, or else just before it, or else today.

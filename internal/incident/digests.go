@@ -34,7 +34,9 @@ type digestReader struct {
 	isAnonymized bool
 }
 
-func newDigestReader(ctx context.Context, digests []*evidence.Files, hasVolumes bool, policy *redact.Policy, table *keyspace.KeyTable) (*digestReader, error) {
+func newDigestReader(
+	ctx context.Context, digests []*evidence.Files, hasVolumes bool, policy *redact.Policy, table *keyspace.KeyTable,
+) (*digestReader, error) {
 	var common digest.Header
 	for i, files := range digests {
 		header, err := digest.ReadHeader(ctx, files.Digest, files.Digest.Size)
@@ -44,7 +46,8 @@ func newDigestReader(ctx context.Context, digests []*evidence.Files, hasVolumes 
 		case i == 0:
 			common = header
 		case header.KeyID != common.KeyID:
-			return nil, fmt.Errorf("%s and %s were made with different keys, so they cannot be compared", first, files.Path)
+			return nil, fmt.Errorf("%s and %s were made with different keys, so they cannot be compared",
+				first, files.Path)
 		case header.Anonymized != common.Anonymized:
 			return nil, fmt.Errorf("only one of %s and %s is anonymized, so they cannot be compared", first, files.Path)
 		}
@@ -63,7 +66,8 @@ func newDigestReader(ctx context.Context, digests []*evidence.Files, hasVolumes 
 func (r *digestReader) readAll(ctx context.Context, digests []*evidence.Files) ([]crosscheck.Checked, error) {
 	checked := make([]crosscheck.Checked, len(digests))
 	return checked, parallel.For(ctx, len(digests), func(ctx context.Context, i int) (err error) {
-		if checked[i], err = digest.Read(ctx, digests[i].Digest, digests[i].Digest.Size, r.table, r.secret); err != nil {
+		file := digests[i].Digest
+		if checked[i], err = digest.Read(ctx, file, file.Size, r.table, r.secret); err != nil {
 			return fmt.Errorf("%s: %w", digests[i].Path, err)
 		}
 		return nil
@@ -76,7 +80,8 @@ func (r *digestReader) anonymize(ctx context.Context, members []crosscheck.Check
 	digests := make([]crosscheck.Checked, len(members))
 	return digests, parallel.For(ctx, len(members), func(ctx context.Context, i int) (err error) {
 		var stored bytes.Buffer
-		if err := digest.Write(ctx, &stored, members[i], &redact.Policy{Secret: r.secret, Anonymize: true}); err != nil {
+		policy := &redact.Policy{Secret: r.secret, Anonymize: true}
+		if err := digest.Write(ctx, &stored, members[i], policy); err != nil {
 			return err
 		}
 		digests[i], err = digest.Read(ctx, bytes.NewReader(stored.Bytes()), int64(stored.Len()), r.table, r.secret)

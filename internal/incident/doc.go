@@ -3,7 +3,7 @@
 //	load        files to members                   (member/load, digest)
 //	logcheck    each db against its own log        (proof/logcheck)
 //	crosscheck  member against member              (proof/crosscheck)
-//	departures  what each proved fault has cost    (loss.go)
+//	departures  what each proved fault has cost    (departure.go, loss.go)
 //
 // Every command shows a part of one [Incident], so no two of them can disagree about the same members.
 //

@@ -60,7 +60,10 @@ func Analyze(ctx context.Context, set *evidence.Set, options Options) (*Incident
 	}
 	if options.Depth != Together {
 		in.Comparison = crosscheck.Alone(checked)
-	} else if in.Comparison, err = crosscheck.Compare(ctx, checked, crosscheck.Options{NoCache: options.NoShortcuts}); err != nil {
+	} else {
+		in.Comparison, err = crosscheck.Compare(ctx, checked, crosscheck.Options{NoCache: options.NoShortcuts})
+	}
+	if err != nil {
 		return nil, err
 	}
 	if options.Departures {

@@ -24,6 +24,13 @@ func LineageOf(m *Member) Lineage {
 	return Lineage{History: m.DB.History, Alignment: m.Alignment(), Log: m.OwnLog(), altered: m.Best().Altered}
 }
 
+// MissesFaultOf reports whether the lineage is aligned with the log only after a member's last good
+// entry, where a replay could start. Before its alignment, it cannot show which entries took effect.
+func (l Lineage) MissesFaultOf(m *Member) bool {
+	lastGood := m.Best().LastGood
+	return lastGood != nil && (l.Alignment.IsEmpty() || l.Alignment.Start() > lastGood.Index)
+}
+
 // Write is a committed write that took effect on one lineage.
 type Write struct {
 	Index    uint64 // 0 if unknown
@@ -52,7 +59,8 @@ func Lost(kept, other Lineage, split proof.Location) Loss {
 		index := other.Alignment.Index(revision)
 		records = other.History.AppendRevision(records[:0], revision)
 		// No client wrote the bytes of an altered record.
-		if _, isAltered := slices.BinarySearch(other.altered, revision); isAltered || !isLost(kept, other, index, records, from) {
+		_, isAltered := slices.BinarySearch(other.altered, revision)
+		if isAltered || !isLost(kept, other, index, records, from) {
 			continue
 		}
 		loss.Writes = append(loss.Writes, Write{index, revision})
@@ -70,7 +78,8 @@ func Lost(kept, other Lineage, split proof.Location) Loss {
 // isLost reports whether kept lacks a write of other: the entry at index, or 0, which made records.
 func isLost(kept, other Lineage, index uint64, records []*keyspace.Record, since int64) bool {
 	if index != 0 && kept.Log != nil && other.Log != nil {
-		if held, differs := kept.Log.ConflictsAt(other.Log, index); differs || !held && haveForked(kept.Log, other.Log) {
+		held, differs := kept.Log.ConflictsAt(other.Log, index)
+		if differs || !held && haveForked(kept.Log, other.Log) {
 			return true
 		}
 	}
@@ -89,7 +98,9 @@ func isLost(kept, other Lineage, index uint64, records []*keyspace.Record, since
 	case kept.Alignment.Unproved().Holds(index):
 		return false
 	}
-	return slices.ContainsFunc(records, func(record *keyspace.Record) bool { return !everHeld(kept.History, record, since) })
+	return slices.ContainsFunc(records, func(record *keyspace.Record) bool {
+		return !everHeld(kept.History, record, since)
+	})
 }
 
 func haveForked(a, b *raftlog.Log) bool {

@@ -18,7 +18,9 @@ import (
 )
 
 // readAll loads the members and digests, and holds each db against its own log.
-func readAll(ctx context.Context, files []*evidence.Files, table *keyspace.KeyTable, options Options) ([]crosscheck.Checked, error) {
+func readAll(
+	ctx context.Context, files []*evidence.Files, table *keyspace.KeyTable, options Options,
+) ([]crosscheck.Checked, error) {
 	digests := slices.DeleteFunc(slices.Clone(files), func(f *evidence.Files) bool { return f.Digest == nil })
 	volumes := slices.DeleteFunc(slices.Clone(files), func(f *evidence.Files) bool { return f.Digest != nil })
 	reader, err := newDigestReader(ctx, digests, len(volumes) > 0, options.Policy, table)
@@ -61,16 +63,19 @@ type ownCheck struct {
 }
 
 // readVolumes checks each member as soon as it is loaded, while later ones still load.
-func readVolumes(ctx context.Context, files []*evidence.Files, table *keyspace.KeyTable, options Options) ([]crosscheck.Checked, error) {
+func readVolumes(
+	ctx context.Context, files []*evidence.Files, table *keyspace.KeyTable, options Options,
+) ([]crosscheck.Checked, error) {
 	checks := make([]ownCheck, len(files))
 	for i := range checks {
 		checks[i].done = make(chan struct{})
 	}
 	options.Load.NoSharing = options.NoShortcuts
-	err := load.Members(ctx, files, table, options.Load, func(ctx context.Context, i int, m *member.Member, shared *load.Prefix) error {
+	check := func(ctx context.Context, i int, m *member.Member, shared *load.Prefix) error {
 		defer close(checks[i].done)
 		checks[i].checked.Member = m
-		if options.Depth == FilesOnly || !m.HasKeys() || m.Log == nil || m.Log.Last() == 0 && m.Applied() > 0 {
+		lacksLog := m.Log == nil || m.Log.Last() == 0 && m.Applied() > 0
+		if options.Depth == FilesOnly || !m.HasKeys() || lacksLog {
 			return nil
 		}
 		var cache *logcheck.Cache
@@ -81,7 +86,8 @@ func readVolumes(ctx context.Context, files []*evidence.Files, table *keyspace.K
 			cache = checks[shared.Owner].cacheFor(ctx, m, shared.Revision)
 		}
 		return checks[i].run(ctx, m, cache)
-	})
+	}
+	err := load.Members(ctx, files, table, options.Load, check)
 	checked := make([]crosscheck.Checked, len(files))
 	for i := range checks {
 		checked[i] = checks[i].checked
@@ -101,7 +107,8 @@ func (c *ownCheck) run(ctx context.Context, m *member.Member, cache *logcheck.Ca
 	c.checked.Own = result
 	if result.Pairing != member.Paired {
 		c.checked.Member = load.Unpaired(m, result.Pairing)
-	} else if !m.DB.Received { // what others share is the db that this one replaced
+	} else if !m.DB.Received {
+		// Later members share records with the db on disk, so a check of a received db is of no use to them.
 		c.cache = cache
 	}
 	return nil

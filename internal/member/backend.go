@@ -36,7 +36,9 @@ type Backend struct {
 
 // CanRead reports whether none of the buckets has an unreadable part.
 func (b *Backend) CanRead(buckets ...string) bool {
-	return !slices.ContainsFunc(buckets, func(bucket string) bool { return slices.Contains(b.State.Unreadable, bucket) })
+	return !slices.ContainsFunc(buckets, func(bucket string) bool {
+		return slices.Contains(b.State.Unreadable, bucket)
+	})
 }
 
 // CanReadAuth reports whether the auth revision, the users and the roles are all known.

@@ -96,7 +96,8 @@ func (m *Member) HasLogDamage() bool {
 // RequireRevision fails unless the db, which must have keys, holds a revision.
 func (m *Member) RequireRevision(revision int64) error {
 	if keys := m.DB.History; revision < keys.Compacted || revision > keys.Head {
-		return fmt.Errorf("%s does not hold revision %d; it holds %d to %d", m.Name, revision, keys.Compacted, keys.Head)
+		return fmt.Errorf("%s does not hold revision %d; it holds %d to %d",
+			m.Name, revision, keys.Compacted, keys.Head)
 	}
 	return nil
 }
@@ -149,26 +150,33 @@ func (m *Member) Version() string {
 	return ""
 }
 
+// Release is the line of Version.
+func (m *Member) Release() release.Line { return release.Parse(m.Version()) }
+
 // ReleasesAt returns the lines that the member may have run when it applied an entry. If index is 0,
 // or the log does not show the cluster version there, they are all that the evidence shows.
 func (m *Member) ReleasesAt(index uint64) []release.Line {
 	var before, after []release.Line
+	hasRestarted := false
 	for _, event := range m.Events {
-		if event.Kind == VersionSet && event.Index <= index {
-			before = append(before, release.Parse(event.Version))
-		} else if event.Kind == VersionSet {
+		switch {
+		case event.Kind == VersionSet && event.Index <= index:
+			before, hasRestarted = append(before, release.Parse(event.Version)), false
+		case event.Kind == VersionSet:
 			after = append(after, release.Parse(event.Version))
+		case event.Kind == Started && event.Member.ID == m.ID() && event.Index <= index:
+			hasRestarted = true
 		}
 	}
 	if len(before) == 0 {
 		return append(after, m.Release())
 	}
-	// Members are upgraded one by one before the cluster version rises.
-	return append(before[len(before)-1:], after[:min(len(after), 1)]...)
+	// Members are upgraded one by one, each with a restart, before the cluster version rises.
+	if hasRestarted && len(after) > 0 {
+		return []release.Line{before[len(before)-1], after[0]}
+	}
+	return before[len(before)-1:]
 }
-
-// Release is the line of Version.
-func (m *Member) Release() release.Line { return release.Parse(m.Version()) }
 
 // NewestSnap returns the newest readable .snap file that etcd would consider, or nil.
 func (m *Member) NewestSnap() *snap.Snapshot {

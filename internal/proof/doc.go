@@ -1,8 +1,9 @@
 // Package proof says how sure a conclusion is. Its subpackages draw the conclusions:
 //
 //   - logcheck holds one db against one log. "m2 skipped entry 405" is decided in its explain.go,
-//     or in fits.go if compaction has erased the revision.
-//   - crosscheck holds member against member, and says who is proved wrong.
+//     or in fits.go if compaction has erased the revision. Its control.go finds a member that
+//     refuses writes.
+//   - crosscheck holds member against member. Its blame.go says who is proved wrong.
 //   - startup says whether etcd would start on a member's files.
 //
 // That a member is wrong, and where it went wrong, are separate conclusions. A fault is reported

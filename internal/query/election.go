@@ -19,7 +19,7 @@ type Election struct {
 	// Successions has one entry for each view. The first is that of the furthest member that is not
 	// proved wrong.
 	Successions []*Succession
-	// Unreadable are the members that are left out because some of their revisions cannot be read.
+	// Unreadable are the members that are left out because some or all of their revisions cannot be read.
 	Unreadable []*incident.Member
 }
 
@@ -55,11 +55,13 @@ func ElectionUnder(ctx context.Context, in *incident.Incident, prefix []byte) (*
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(histories, func(x, y *History) int { return cmp.Compare(y.DB.History.Head, x.DB.History.Head) })
+	slices.SortStableFunc(histories, func(x, y *History) int {
+		return cmp.Compare(y.DB.History.Head, x.DB.History.Head)
+	})
 	isWrong := func(h *History) bool { return in.IsWrong(h.Member) }
 	sound := slices.DeleteFunc(slices.Clone(histories), isWrong)
 	wrong := slices.DeleteFunc(histories, func(h *History) bool { return !isWrong(h) })
-	e := &Election{}
+	e := &Election{Unreadable: in.Where(func(m *incident.Member) bool { return !m.HasKeys() })}
 	for _, h := range append(sound, wrong...) {
 		if len(h.DB.History.Lost) > 0 {
 			e.Unreadable = append(e.Unreadable, h.Member)
@@ -180,7 +182,9 @@ func (f *follower) passLock(revision int64) {
 		}
 		return bytes.Compare(f.in.Table.Key(a.Key), f.in.Table.Key(b.Key))
 	})
-	f.lock = append(f.lock, Tenure{Record: oldest, From: revision, BeganEarlier: revision == f.from && oldest.Create < f.from})
+	f.lock = append(f.lock, Tenure{
+		Record: oldest, From: revision, BeganEarlier: revision == f.from && oldest.Create < f.from,
+	})
 }
 
 // current returns the last tenure if it has not ended, or nil.

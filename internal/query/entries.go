@@ -50,13 +50,16 @@ type RecordVisit func(wal.Record) error
 func Entries(ctx context.Context, m *incident.Member, filter LogFilter, visit EntryVisit) error {
 	var cursor raftlog.Cursor
 	consider := func(entry *wal.Entry, status Status) error {
-		isWanted := filter.wantsType(entry.Kind.String()) && (filter.Filter == Filter{} || filter.concerns(m, cursor.Step(entry, m.Log)))
+		isWanted := filter.wantsType(entry.Kind.String()) &&
+			(filter.Filter == Filter{} || filter.concerns(m, cursor.Step(entry, m.Log)))
 		if !isWanted || ctx.Err() != nil {
 			return ctx.Err()
 		}
 		return visit(entry, status)
 	}
-	replaced := slices.DeleteFunc(slices.Clone(m.Log.Overwritten), func(e wal.Entry) bool { return !filter.wantsIndex(e.Index) })
+	replaced := slices.DeleteFunc(slices.Clone(m.Log.Overwritten), func(e wal.Entry) bool {
+		return !filter.wantsIndex(e.Index)
+	})
 	slices.SortStableFunc(replaced, func(x, y wal.Entry) int { return cmp.Compare(x.Index, y.Index) })
 	considerReplaced := func(last uint64) (err error) {
 		for ; len(replaced) > 0 && replaced[0].Index <= last && err == nil; replaced = replaced[1:] {
@@ -86,7 +89,9 @@ func (f Filter) concerns(m *incident.Member, step *raftlog.Step) bool {
 	comparesKey := func(c request.Compare) bool { return f.Keys.Overlaps(c.Span) }
 	step.Op.Each(func(op *request.Op, _ int) {
 		hasLease = hasLease || op.Lease == f.Lease
-		hasKey = hasKey || len(op.Key) > 0 && f.Keys.Overlaps(op.Span) || slices.ContainsFunc(op.Compares, comparesKey)
+		if !hasKey {
+			hasKey = len(op.Key) > 0 && f.Keys.Overlaps(op.Span) || slices.ContainsFunc(op.Compares, comparesKey)
+		}
 	})
 	if revision := RevisionOf(m, step.Entry.Index); !hasKey && revision != 0 && step.Kind == wal.LeaseRevoke {
 		for record := range m.DB.History.Between(revision, revision) {

@@ -83,7 +83,8 @@ func revisionToRead(m *incident.Member, asked int64) (int64, error) {
 	case m.Files.Digest != nil:
 		return 0, errors.New(m.Name + " is a digest, which holds no values")
 	case m.DB == nil:
-		return 0, errors.New(m.Name + " has no db; its log can be read with the wal command, or turned into a db with recover")
+		return 0, errors.New(m.Name +
+			" has no db; its log can be read with the wal command, or turned into a db with recover")
 	case asked == 0 && !m.HasHead():
 		return 1 << 62, nil // past whatever can be read
 	case asked == 0:

@@ -56,8 +56,8 @@ func hash(ctx context.Context, m *incident.Member, revision int64) (Hashes, erro
 			return nil
 		}
 		main := int64(binary.BigEndian.Uint64(key))
-		// etcd hashes what a finished compaction would leave. The revision bump's marker is no
-		// record of ours, and always counts.
+		// etcd hashes what a finished compaction would leave. The empty row that a restore with
+		// --bump-revision writes is not in the History, and always counts.
 		kept := main > compacted || len(value) == 0
 		if len(value) > 0 && position < keys.Len() {
 			// With no live key, etcd takes its empty list of records to keep for "keep all".

@@ -37,7 +37,8 @@ func historyOf(ctx context.Context, in *incident.Incident, m *incident.Member, f
 		last = min(last, fault.At.Earliest-1)
 	}
 	start := check.FirstKnown
-	if !check.HasKnownStart() || start == nil || last <= start.Keys.Revision || from > last {
+	canReplay := check.HasKnownStart() && start != nil
+	if !canReplay || last <= start.Keys.Revision || from > last {
 		return h, nil
 	}
 	goal := logcheck.Goal{Index: m.Applied(), Revision: last, Follow: &check.Alignment}

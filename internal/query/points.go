@@ -89,7 +89,8 @@ func AtRevision(in *incident.Incident, revision int64) (Point, error) {
 // point has no members.
 func AtOneIndex(ctx context.Context, in *incident.Incident) (Point, error) {
 	members := slices.DeleteFunc(withKeys(in), func(m *incident.Member) bool {
-		return in.First != nil && m.DB.History.Head < in.First.Revision && m.Blame == nil && !in.TakesASide(m)
+		stopsEarlier := in.First != nil && m.DB.History.Head < in.First.Revision
+		return stopsEarlier && m.Blame == nil && !in.TakesASide(m)
 	})
 	if len(members) == 0 {
 		return Point{}, nil

@@ -44,7 +44,9 @@ type Revision struct {
 
 // Revisions yields, from first to last, each version of each revision. last may be 0 for no bound.
 // It ends with an error if the context does.
-func Revisions(ctx context.Context, in *incident.Incident, histories []*History, filter Filter, first, last int64) iter.Seq2[*Revision, error] {
+func Revisions(
+	ctx context.Context, in *incident.Incident, histories []*History, filter Filter, first, last int64,
+) iter.Seq2[*Revision, error] {
 	return func(yield func(*Revision, error) bool) {
 		for number := first; ctx.Err() == nil; number++ {
 			next := int64(noRevision)
@@ -56,7 +58,9 @@ func Revisions(ctx context.Context, in *incident.Incident, histories []*History,
 			}
 			for _, version := range versionsOf(in, histories, number) {
 				source := version.Holders[0].recordsAt(number)
-				version.Records = slices.DeleteFunc(version.Records, func(r *keyspace.Record) bool { return !filter.wantsRecord(source, r) })
+				version.Records = slices.DeleteFunc(version.Records, func(r *keyspace.Record) bool {
+					return !filter.wantsRecord(source, r)
+				})
 				if len(version.Records) > 0 && !yield(version, nil) {
 					return
 				}
@@ -83,7 +87,8 @@ func versionsOf(in *incident.Incident, histories []*History, number int64) []*Re
 		}
 	}
 	// Before the divergence, versions differ only in how much compaction has left of them.
-	if len(versions) > 1 && in.First != nil && (number >= in.First.Revision || areWhole) {
+	isDivergence := in.First != nil && (number >= in.First.Revision || areWhole)
+	if len(versions) > 1 && isDivergence {
 		for _, version := range versions {
 			version.Differs = true
 		}
@@ -125,5 +130,6 @@ func (h *History) shows(index uint64) bool {
 		return false
 	}
 	revision := a.Revision(index)
-	return index > a.End() || h.IsWhole(revision) || revision == h.ReplayedFrom && revision != 0
+	isReplayStart := revision == h.ReplayedFrom && revision != 0
+	return index > a.End() || h.IsWhole(revision) || isReplayStart
 }

@@ -40,10 +40,10 @@ func contestedLocks(kept incident.Lineage, loss Loss) [][]byte {
 // haveOtherHolders reports whether two views have different oldest keys in a span.
 func haveOtherHolders(a, b *keyspace.View, span request.Span) bool {
 	var oldest [2]*keyspace.Record
-	for side, view := range []*keyspace.View{a, b} {
+	for i, view := range []*keyspace.View{a, b} {
 		for _, key := range view.InSpan(nil, span) {
-			if record := view.Get(key); oldest[side] == nil || record.Create < oldest[side].Create {
-				oldest[side] = record
+			if record := view.Get(key); oldest[i] == nil || record.Create < oldest[i].Create {
+				oldest[i] = record
 			}
 		}
 	}

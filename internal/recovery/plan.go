@@ -43,10 +43,13 @@ type Plan struct {
 
 // NewPlan weighs members that were analysed together. suspects are wrong or damaged; keep is the
 // user's choice, or nil.
-func NewPlan(ctx context.Context, in *incident.Incident, suspects []*incident.Member, keep *incident.Member) (*Plan, error) {
+func NewPlan(
+	ctx context.Context, in *incident.Incident, suspects []*incident.Member, keep *incident.Member,
+) (*Plan, error) {
 	for _, pair := range in.Pairs {
 		if pair.Relation == crosscheck.Unrelated {
-			return nil, fmt.Errorf("%s and %s are members of different clusters; give the members of one", pair.A.Name, pair.B.Name)
+			return nil, fmt.Errorf("%s and %s are members of different clusters; give the members of one",
+				pair.A.Name, pair.B.Name)
 		}
 	}
 	p := &Plan{Choices: choicesOf(in, suspects)}
@@ -56,7 +59,8 @@ func NewPlan(ctx context.Context, in *incident.Incident, suspects []*incident.Me
 	// Logs can conflict while one side's revisions are still a prefix of the other's.
 	p.weighLosses(*cmp.Or(in.First, new(proof.At(2, 0))))
 	for _, m := range in.Where(isServer) {
-		hasBadFiles := slices.Contains(suspects, m) && (!in.IsWrong(m) || len(m.DB.Damage) > 0 || m.HasLogDamage())
+		isOnlyWrong := in.IsWrong(m) && len(m.DB.Damage) == 0 && !m.HasLogDamage()
+		hasBadFiles := slices.Contains(suspects, m) && !isOnlyWrong
 		if p.Kept != nil && slices.Contains(p.Kept.Members, m) && !hasBadFiles {
 			p.Good = append(p.Good, m)
 		} else {
@@ -68,7 +72,8 @@ func NewPlan(ctx context.Context, in *incident.Incident, suspects []*incident.Me
 
 // isServer tells a member's data dir from a backup or a lone WAL.
 func isServer(m *incident.Member) bool {
-	return m.IsDataDir || m.Log != nil && (m.DB != nil || m.LacksDB)
+	expectsDB := m.DB != nil || m.LacksDB
+	return m.IsDataDir || m.Log != nil && expectsDB
 }
 
 // choicesOf makes a choice of each group that agrees. Those that are proved wrong come last.
@@ -85,8 +90,12 @@ func choicesOf(in *incident.Incident, suspects []*incident.Member) []*Choice {
 				trueFirst(a.OwnLog() != nil, b.OwnLog() != nil),
 			)
 		})
-		furthest := slices.MaxFunc(group, func(a, b *incident.Member) int { return cmp.Compare(a.DB.History.Head, b.DB.History.Head) })
-		choices = append(choices, &Choice{Members: group, IsWrong: in.IsWrong(group[0]), Lineage: incident.LineageOf(furthest)})
+		furthest := slices.MaxFunc(group, func(a, b *incident.Member) int {
+			return cmp.Compare(a.DB.History.Head, b.DB.History.Head)
+		})
+		choices = append(choices, &Choice{
+			Members: group, IsWrong: in.IsWrong(group[0]), Lineage: incident.LineageOf(furthest),
+		})
 	}
 	slices.SortStableFunc(choices, func(a, b *Choice) int { return trueFirst(!a.IsWrong, !b.IsWrong) })
 	return choices
@@ -109,13 +118,16 @@ func isWhole(m *incident.Member) bool {
 }
 
 // continueByLog handles a sound choice that stops before the divergence, such as an older backup. To
-// keep it is to roll it forward, so it stands for all that the log dictates.
+// keep it is to roll it forward, so it stands for all that the log dictates. So does one that is
+// compacted so far past the divergence that only a replay shows what it holds of the writes since.
 func (p *Plan) continueByLog(ctx context.Context, in *incident.Incident) error {
 	if len(p.Choices) < 2 || p.Choices[0].IsWrong || !p.Choices[1].IsWrong {
 		return nil
 	}
 	sound, wrong := p.Choices[0], p.Choices[1].Members[0]
-	if in.Pair(sound.Members[0], wrong).Relation != crosscheck.SameLog || slices.ContainsFunc(sound.Members, in.TakesASide) {
+	isOnOneLog := in.Pair(sound.Members[0], wrong).Relation == crosscheck.SameLog
+	showsItsSide := slices.ContainsFunc(sound.Members, in.TakesASide) && !sound.Lineage.MissesFaultOf(wrong)
+	if !isOnOneLog || showsItsSide {
 		return nil
 	}
 	expected, _, err := in.Expected(ctx, wrong)
@@ -126,7 +138,9 @@ func (p *Plan) continueByLog(ctx context.Context, in *incident.Incident) error {
 }
 
 func (p *Plan) choose(ctx context.Context, in *incident.Incident, keep *incident.Member) error {
-	isForked := slices.ContainsFunc(in.Pairs, func(pair *crosscheck.Pair) bool { return pair.Relation == crosscheck.Forked })
+	isForked := slices.ContainsFunc(in.Pairs, func(pair *crosscheck.Pair) bool {
+		return pair.Relation == crosscheck.Forked
+	})
 	switch {
 	case keep != nil:
 		p.Base, p.Kept = keep, p.choiceOf(in, keep)
@@ -145,7 +159,9 @@ func (p *Plan) choose(ctx context.Context, in *incident.Incident, keep *incident
 		}
 		return err
 	default:
-		p.Base = slices.MaxFunc(in.Members, func(a, b *incident.Member) int { return cmp.Compare(committedTo(a), committedTo(b)) })
+		p.Base = slices.MaxFunc(in.Members, func(a, b *incident.Member) int {
+			return cmp.Compare(committedTo(a), committedTo(b))
+		})
 	}
 	return nil
 }
@@ -190,9 +206,10 @@ func (p *Plan) weighLosses(split proof.Location) {
 
 // BothSidesWrote reports whether members stand against members, and every choice loses some write.
 func (p *Plan) BothSidesWrote() bool {
-	return len(p.Choices) > 1 && len(p.Choices[0].Members) > 0 && !slices.ContainsFunc(p.Choices, func(choice *Choice) bool {
+	losesNothing := func(choice *Choice) bool {
 		return !slices.ContainsFunc(choice.Losses, func(loss Loss) bool { return len(loss.Writes) > 0 })
-	})
+	}
+	return len(p.Choices) > 1 && len(p.Choices[0].Members) > 0 && !slices.ContainsFunc(p.Choices, losesNothing)
 }
 
 // Quorum is whether the good members that were examined can carry the cluster.

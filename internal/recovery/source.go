@@ -65,15 +65,18 @@ func (f *finder) relatives() []*incident.Member {
 		if f.believeBase || !m.HasValues() || f.in.IsWrong(m) {
 			return false
 		}
-		return pair.Relation == crosscheck.SameLog || pair.Relation == crosscheck.Unknown && !pair.Disagrees() && f.followsOn(m)
+		fitsLog := pair.Relation == crosscheck.Unknown && !pair.Disagrees() && f.followsOn(m)
+		return pair.Relation == crosscheck.SameLog || fitsLog
 	})
 	return append([]*incident.Member{f.base}, others...)
 }
 
-// followsOn reports whether the log can be the one that a backup's index counts along.
+// followsOn reports whether the log holds the entry that a backup applied last. A log that began
+// with a restore numbers its entries anew, so it does not count.
 func (f *finder) followsOn(m *incident.Member) bool {
 	entry, log := f.entries.Entry(m.Applied())
-	return m.HasState() && entry != nil && log.RestoredAt == 0 && cmp.Or(m.DB.State.Term, entry.Term) == entry.Term
+	isInFirstLog := entry != nil && log.RestoredAt == 0
+	return m.HasState() && isInFirstLog && cmp.Or(m.DB.State.Term, entry.Term) == entry.Term
 }
 
 func (f *finder) isBeforeTarget(m *incident.Member) bool {
@@ -82,7 +85,8 @@ func (f *finder) isBeforeTarget(m *incident.Member) bool {
 
 func (f *finder) soundDB() *Source {
 	usable := slices.DeleteFunc(f.relatives(), func(m *incident.Member) bool {
-		return !isWhole(m) || f.in.IsWrong(m) && !f.believeBase || !f.isBeforeTarget(m)
+		isRejected := f.in.IsWrong(m) && !f.believeBase
+		return !isWhole(m) || isRejected || !f.isBeforeTarget(m)
 	})
 	if len(usable) == 0 {
 		return nil
@@ -113,7 +117,9 @@ func (f *finder) patchedDB() *Source {
 	}
 	relatives := f.relatives()
 	for _, hole := range own.Lost {
-		at := slices.IndexFunc(relatives, func(peer *incident.Member) bool { return canFill(peer, hole, own.Compacted) })
+		at := slices.IndexFunc(relatives, func(peer *incident.Member) bool {
+			return canFill(peer, hole, own.Compacted)
+		})
 		if at < 0 {
 			return nil
 		}
@@ -150,7 +156,8 @@ func (f *finder) wholeLog() *Source {
 // or hole, or the one that is asked for.
 func (f *finder) earlierDB() *Source {
 	m, check := f.base, f.base.Best()
-	if check.LastGood == nil || check.FirstKnown == nil || m.DB.BadChecksum || len(m.DB.State.Unreadable) > 0 {
+	isDamaged := m.DB == nil || m.DB.BadChecksum || len(m.DB.State.Unreadable) > 0
+	if check.LastGood == nil || check.FirstKnown == nil || isDamaged {
 		return nil
 	}
 	isPastTarget := func(c *logcheck.Checkpoint) bool { return f.target.isBefore(c.Index, c.Keys.Revision) }

@@ -25,7 +25,9 @@ type Target struct {
 
 // isBefore reports whether a state at an index and revision has gone past the target.
 func (t Target) isBefore(index uint64, revision int64) bool {
-	return t.Index != 0 && t.Index < index || t.Revision != 0 && t.Revision < revision
+	isPastIndex := t.Index != 0 && t.Index < index
+	isPastRevision := t.Revision != 0 && t.Revision < revision
+	return isPastIndex || isPastRevision
 }
 
 // State is what a snapshot holds, and how it was arrived at.
@@ -51,7 +53,9 @@ func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Targ
 		return nil, errors.New("a snapshot cannot be made from digests, which hold no values")
 	}
 	believeBase := plan.Kept != nil && plan.Kept.IsWrong
-	r := &rebuild{finder: finder{in: in, base: base, entries: latestEntries(in, base), target: target, believeBase: believeBase}}
+	r := &rebuild{
+		finder: finder{in: in, base: base, entries: latestEntries(in, base), target: target, believeBase: believeBase},
+	}
 	source, err := r.find()
 	if err != nil {
 		return nil, err
@@ -116,7 +120,9 @@ func (r *rebuild) replay(ctx context.Context) error {
 		OlderBehaviour: check.OlderBehaviour, Member: r.base.ID(), Follow: &check.Alignment,
 	}
 	if !r.entries.Covers(start.Index, r.entries.Last) {
-		r.fallShort(Shortfall{Kind: EntriesMissing, Entries: raftlog.Run{First: start.Index + 1, Last: r.entries.First - 1}})
+		r.fallShort(Shortfall{
+			Kind: EntriesMissing, Entries: raftlog.Run{First: start.Index + 1, Last: r.entries.First - 1},
+		})
 		goal.Index = start.Index
 	} else if r.target == (Target{}) && r.logEndsInDamage() {
 		r.fallShort(Shortfall{Kind: LogEndUnreadable, Index: r.base.Log.Last()})
@@ -132,7 +138,8 @@ func (r *rebuild) replay(ctx context.Context) error {
 		return cmp.Or(err, failure)
 	}
 	control := r.replayed.Control
-	s.Keys, s.Index, s.Release = r.replayed.History, r.replayed.Alignment.End(), cmp.Or(control.Version, r.base.Release())
+	s.Keys, s.Index = r.replayed.History, r.replayed.Alignment.End()
+	s.Release = cmp.Or(control.Version, r.base.Release())
 	if compacted := min(max(s.Keys.Compacted, control.Compacted()), s.Keys.Head); compacted > 1 {
 		s.Compacted = compacted
 	}
@@ -226,7 +233,8 @@ func (r *rebuild) settleLeases() error {
 		r.fallShort(Shortfall{Kind: GuessedTTLs, Count: guessed})
 	}
 	for _, id := range slices.Sorted(maps.Keys(ttl)) {
-		if exists := control.Lease(id); exists == model.Yes || exists == model.Maybe && (isUsed[id] || isStored[id]) {
+		isSeen := isUsed[id] || isStored[id]
+		if exists := control.Lease(id); exists == model.Yes || exists == model.Maybe && isSeen {
 			s.Leases = append(s.Leases, bolt.Lease{ID: id, TTL: ttl[id]})
 		}
 	}

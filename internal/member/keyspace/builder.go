@@ -11,7 +11,7 @@ import (
 // goroutine: for small records that is half the work.
 type Builder struct {
 	history *History
-	// records is ahead of the history's by the batches.
+	// records also holds those that still wait in a batch, which the history does not have yet.
 	records          chunked[Record]
 	filling, working *batch
 	worker           parallel.Task
@@ -96,7 +96,7 @@ func (h *History) indexBatch(b *batch) {
 	b.keys, b.ends = b.keys[:0], b.ends[:0]
 }
 
-// index links the record at a position, the first that is not yet linked, to its key's others.
+// index links the record at a position to the earlier ones of its key. Positions must come in order.
 func (h *History) index(position int) {
 	record := h.At(position)
 	if int(record.Key) >= len(h.latest) {
@@ -115,10 +115,12 @@ func (b *Builder) Finish(bounds Bounds) *History {
 	h.keys = h.Table.snapshot()
 	h.latest = h.latest[:min(len(h.latest), h.keys.places.len)]
 	h.Compacted = max(bounds.Compacted, 1)
-	if h.Head = max(bounds.Head, h.Compacted); h.Len() > 0 {
+	h.Head = max(bounds.Head, h.Compacted)
+	if h.Len() > 0 {
 		h.Head = max(h.Head, h.At(h.Len()-1).Revision)
 	}
-	for _, lost := range slices.SortedFunc(slices.Values(bounds.Lost), func(a, b Range) int { return cmp.Compare(a.First, b.First) }) {
+	byFirst := func(a, b Range) int { return cmp.Compare(a.First, b.First) }
+	for _, lost := range slices.SortedFunc(slices.Values(bounds.Lost), byFirst) {
 		if last := len(h.Lost) - 1; last >= 0 && lost.First-1 <= h.Lost[last].Last {
 			h.Lost[last].Last = max(h.Lost[last].Last, lost.Last)
 		} else {

@@ -5,7 +5,8 @@ package keyspace
 // unbroken is a history that is known to have no break, or nil; what it shares is not checked again.
 func (h *History) FirstBreak(unbroken *History) int64 {
 	from, last := h.Search(h.Compacted+1), &Record{Revision: h.Compacted}
-	if unbroken != nil && unbroken.Compacted == h.Compacted && len(unbroken.Lost) == 0 && h.Shared(unbroken) > from {
+	isComparable := unbroken != nil && unbroken.Compacted == h.Compacted && len(unbroken.Lost) == 0
+	if isComparable && h.Shared(unbroken) > from {
 		from = h.Shared(unbroken)
 		last = h.At(from - 1)
 	}
@@ -15,7 +16,11 @@ func (h *History) FirstBreak(unbroken *History) int64 {
 			if record.Revision > last.Revision+1 {
 				return last.Revision + 1
 			}
-			if record.Revision == last.Revision && record.Sub != last.Sub+1 || record.Revision != last.Revision && record.Sub != 0 {
+			nextSub := int32(0)
+			if record.Revision == last.Revision {
+				nextSub = last.Sub + 1
+			}
+			if record.Sub != nextSub {
 				return record.Revision
 			}
 		}
@@ -33,9 +38,11 @@ func (h *History) continuesKey(record, before *Record) bool {
 	if before == nil {
 		before = neverWritten
 	}
+	// Compaction may have erased a put that followed this deletion: see HasDoubtfulTombstone.
+	mayHideAPut := before.Tombstone && before.Revision == h.Compacted && h.Compacted > 1
 	switch {
-	case h.LostIn(before.Revision, record.Revision) || before.Tombstone && before.Revision == h.Compacted && h.Compacted > 1:
-		return true // the second: see HasDoubtfulTombstone
+	case mayHideAPut || h.LostIn(before.Revision, record.Revision):
+		return true
 	case record.Tombstone:
 		return !before.Tombstone
 	case before.Tombstone:

@@ -16,7 +16,7 @@ type Fingerprint = xxh3.Uint128
 // FingerprintOf fingerprints a value.
 func FingerprintOf(value []byte) Fingerprint { return xxh3.Hash128(value) }
 
-// FingerprintFrom is the inverse of Sum.Bytes.
+// FingerprintFrom is the inverse of Fingerprint.Bytes.
 func FingerprintFrom(b [16]byte) Fingerprint {
 	return Fingerprint{Hi: binary.BigEndian.Uint64(b[:]), Lo: binary.BigEndian.Uint64(b[8:])}
 }
@@ -36,8 +36,10 @@ type Record struct {
 
 // Same reports whether two records are the same change at the same revision.
 func (r *Record) Same(other *Record) bool {
-	return r.Revision == other.Revision && r.Sub == other.Sub && r.Key == other.Key && r.Tombstone == other.Tombstone &&
-		r.Value == other.Value && r.Create == other.Create && r.Version == other.Version && r.Lease == other.Lease
+	isSamePlace := r.Revision == other.Revision && r.Sub == other.Sub
+	isSameChange := r.Key == other.Key && r.Tombstone == other.Tombstone && r.Value == other.Value
+	hasSameMetadata := r.Create == other.Create && r.Version == other.Version && r.Lease == other.Lease
+	return isSamePlace && isSameChange && hasSameMetadata
 }
 
 // SameContent reports whether two records leave a key with the same value, at whatever revision. other
@@ -140,8 +142,9 @@ func (h *History) At(position int) *Record { return h.records.at(position) }
 // Search returns the position of the first record at or after a revision.
 func (h *History) Search(revision int64) int {
 	// With one record per revision, as is usual, the position follows from the head.
-	if guess := int64(h.Len()-1) - (h.Head - revision); guess > 0 && guess < int64(h.Len()) &&
-		h.At(int(guess)).Revision >= revision && h.At(int(guess-1)).Revision < revision {
+	guess := int64(h.Len()-1) - (h.Head - revision)
+	isInside := guess > 0 && guess < int64(h.Len())
+	if isInside && h.At(int(guess)).Revision >= revision && h.At(int(guess-1)).Revision < revision {
 		return int(guess)
 	}
 	return sort.Search(h.Len(), func(i int) bool { return h.At(i).Revision >= revision })

@@ -49,7 +49,7 @@ type KeyTable struct {
 	keyBytes
 	slots []uint64 // high half of the hash, then KeyID+1; 0 if free
 
-	// Values goes with the keys, because every history that shares one shares the other.
+	// Values reads the values of every history that uses this table.
 	Values ValueStore
 }
 

@@ -41,11 +41,13 @@ func (l *liveKeys) cover(span request.Span) {
 	if l.tree != nil && bytes.HasPrefix(prefix, l.prefix) {
 		return
 	}
-	if l.prefix = bytes.Clone(prefix); l.rebuilds == 0 {
+	l.prefix = bytes.Clone(prefix)
+	if l.rebuilds == 0 {
 		l.common = l.prefix
 	}
 	l.tree, l.common = nil, commonPrefix(l.common, prefix)
-	if l.rebuilds++; l.rebuilds > mostRebuilds {
+	l.rebuilds++
+	if l.rebuilds > mostRebuilds {
 		l.prefix = l.common
 	}
 }
@@ -65,7 +67,7 @@ func (l *liveKeys) at(v *View) *btree.BTreeG[liveKey] {
 	}
 	h, from, to := v.history, min(l.end, v.end), max(l.end, v.end)
 	keys, forwards := h.Table.snapshot(), l.end < v.end
-	// Each key takes one step, from its state before its first record here to its last.
+	// A key with several records in between is updated once, straight to its final state.
 	for i := from; i < to; i++ {
 		if int(*h.previous.at(i)) > from {
 			continue
@@ -81,12 +83,14 @@ func (l *liveKeys) at(v *View) *btree.BTreeG[liveKey] {
 }
 
 func (l *liveKeys) holds(keys *keyBytes, record *Record) bool {
-	return isPut(record) && (record.Lease != 0 || !l.onlyLeased) && (len(l.prefix) == 0 || bytes.HasPrefix(keys.key(record.Key), l.prefix))
+	isWanted := isPut(record) && (record.Lease != 0 || !l.onlyLeased)
+	return isWanted && (len(l.prefix) == 0 || bytes.HasPrefix(keys.key(record.Key), l.prefix))
 }
 
 func (l *liveKeys) replace(keys *keyBytes, old, now *Record) {
 	wasHeld, isHeld := l.holds(keys, old), l.holds(keys, now)
-	if wasHeld && isHeld && (old.Lease == now.Lease || !l.onlyLeased) {
+	staysHeld := wasHeld && isHeld
+	if staysHeld && (old.Lease == now.Lease || !l.onlyLeased) {
 		return
 	}
 	if wasHeld {

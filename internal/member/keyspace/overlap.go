@@ -68,7 +68,8 @@ func merge(a, b *History, i, j int, last int64, visit func(i, j int) bool) {
 	for going := true; going && (i < endA || j < endB); {
 		ahead := 1
 		if i < endA {
-			if ahead = -1; j < endB {
+			ahead = -1
+			if j < endB {
 				ahead = order(a.At(i), b.At(j))
 			}
 		}
@@ -144,14 +145,18 @@ func (c *comparison) differAt(revision int64, key KeyID, altered bool) {
 // isAltered reports whether two records at one place differ in exactly one of their parts.
 func isAltered(a, b *Record) bool {
 	parts := 0
-	for _, differs := range []bool{a.Key != b.Key, a.Value != b.Value, a.Create != b.Create, a.Version != b.Version, a.Lease != b.Lease} {
+	differences := []bool{
+		a.Key != b.Key, a.Value != b.Value, a.Create != b.Create, a.Version != b.Version, a.Lease != b.Lease,
+	}
+	for _, differs := range differences {
 		if differs {
 			parts++
 		}
 	}
 	// A record from a digest has no size.
 	isSameSize := a.Size == b.Size || a.Source == 0 || b.Source == 0
-	return parts == 1 && isPut(a) && isPut(b) && isSameSize
+	arePuts := isPut(a) && isPut(b)
+	return parts == 1 && arePuts && isSameSize
 }
 
 func (c *comparison) window(a, b *History) {

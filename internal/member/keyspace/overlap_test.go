@@ -10,12 +10,15 @@ import (
 
 // store applies seeded writes but one, stops at a revision, and compacts as far as it gets.
 func store(table *keyspace.KeyTable, seed uint64, skipped, head, compacted, erasedTo int64) *keyspace.History {
-	random, overlay := rand.New(rand.NewPCG(seed, 0)), keyspace.NewOverlay(keyspace.AtRevision{History: keyspace.Empty(table), Revision: 1})
+	random, overlay := rand.New(rand.NewPCG(seed, 0)), keyspace.NewOverlay(keyspace.AtRevision{
+		History: keyspace.Empty(table), Revision: 1,
+	})
 	for n := int64(1); overlay.Revision() < head; n++ {
 		record := keyspace.Record{Key: table.Intern(fmt.Append(nil, random.IntN(8))), Revision: overlay.Revision() + 1}
 		deletes, old := random.IntN(4) == 0, overlay.View().Get(record.Key)
 		if record.Tombstone = deletes && old != nil; !record.Tombstone {
-			if record.Value, record.Create, record.Version = keyspace.FingerprintOf(fmt.Append(nil, n)), record.Revision, 1; old != nil {
+			record.Value, record.Create, record.Version = keyspace.FingerprintOf(fmt.Append(nil, n)), record.Revision, 1
+			if old != nil {
 				record.Create, record.Version = old.Create, old.Version+1
 			}
 		}
@@ -47,7 +50,8 @@ func TestCompareUnderLagAndCompaction(t *testing.T) {
 			t.Fatalf("seed %d: false alarm %+v", seed, overlap)
 		}
 		if overlap := keyspace.Compare(healthy, member(skipped)); overlap.Differs != 0 {
-			if found++; overlap.Differs <= skipped {
+			found++
+			if overlap.Differs <= skipped {
 				t.Fatalf("seed %d: revision %d was skipped, got %+v", seed, skipped+1, overlap)
 			}
 		}

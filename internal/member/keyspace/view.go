@@ -24,7 +24,10 @@ type View struct {
 
 // NewView returns a View of the keys at a revision.
 func NewView(m AtRevision) *View {
-	return &View{history: m.History, revision: m.Revision, end: m.History.Search(m.Revision + 1), byLease: liveKeys{onlyLeased: true}}
+	return &View{
+		history: m.History, revision: m.Revision,
+		end: m.History.Search(m.Revision + 1), byLease: liveKeys{onlyLeased: true},
+	}
 }
 
 // Revision is the revision that the view shows.
@@ -88,7 +91,8 @@ func (v *View) Intern(key []byte) KeyID {
 // IsFollowedBy reports whether writes are exactly the records of the next revision.
 func (v *View) IsFollowedBy(writes []Record) bool {
 	h, after := v.history, v.end+len(writes)
-	if len(writes) == 0 || after > h.Len() || after < h.Len() && h.At(after).Revision == v.revision+1 {
+	hasMore := after < h.Len() && h.At(after).Revision == v.revision+1
+	if len(writes) == 0 || after > h.Len() || hasMore {
 		return false
 	}
 	for i := range writes {

@@ -22,10 +22,14 @@ func grow(random *rand.Rand, table *keyspace.KeyTable, overlay *keyspace.Overlay
 		between()
 		var writes []keyspace.Record
 		for range 1 + random.IntN(3) {
-			record := keyspace.Record{Key: table.Intern(randomKey(random)), Revision: overlay.Revision() + 1, Sub: int32(len(writes))}
+			record := keyspace.Record{
+				Key: table.Intern(randomKey(random)), Revision: overlay.Revision() + 1, Sub: int32(len(writes)),
+			}
 			old := overlay.View().Get(record.Key)
 			if record.Tombstone = old != nil && random.IntN(3) == 0; !record.Tombstone {
-				if record.Value.Lo, record.Lease, record.Create, record.Version = random.Uint64(), random.Int64N(4)-1, record.Revision, 1; old != nil {
+				record.Value.Lo, record.Lease = random.Uint64(), random.Int64N(4)-1
+				record.Create, record.Version = record.Revision, 1
+				if old != nil {
 					record.Create, record.Version = old.Create, old.Version+1
 				}
 			}
@@ -42,10 +46,16 @@ func emptyOverlay(table *keyspace.KeyTable) *keyspace.Overlay {
 }
 
 // requireRightAnswers asks a view about a random span and lease. get is the truth.
-func requireRightAnswers(t *testing.T, random *rand.Rand, table *keyspace.KeyTable, view *keyspace.View, get func(keyspace.KeyID) *keyspace.Record) {
+func requireRightAnswers(
+	t *testing.T, random *rand.Rand, table *keyspace.KeyTable, view *keyspace.View,
+	get func(keyspace.KeyID) *keyspace.Record,
+) {
 	t.Helper()
 	key, lease := randomKey(random), 2*random.Int64N(2)-1
-	span := []request.Span{{Key: key}, request.Prefix(key[:3]), request.Prefix(key[:3]), {Key: key, End: randomKey(random)}, {Key: key, End: []byte{0}}}[random.IntN(5)]
+	span := []request.Span{
+		{Key: key}, request.Prefix(key[:3]), request.Prefix(key[:3]),
+		{Key: key, End: randomKey(random)}, {Key: key, End: []byte{0}},
+	}[random.IntN(5)]
 	var inSpan, leased []keyspace.KeyID
 	for id := range keyspace.KeyID(table.Len()) {
 		record := get(id)
@@ -85,13 +95,18 @@ func TestViewAnswersLikeAPassOverAllRecords(t *testing.T) {
 			step := []int64{-1, 1, 1, random.Int64N(200) - 100}[random.IntN(4)]
 			at, live := min(max(view.Revision()+step, 1), whole.Head), map[keyspace.KeyID]*keyspace.Record{}
 			for record := range whole.Between(0, at) {
-				if live[record.Key] = record; record.Tombstone {
+				live[record.Key] = record
+				if record.Tombstone {
 					delete(live, record.Key)
 				}
 			}
-			requireRightAnswers(t, random, table, view.MoveTo(at), func(key keyspace.KeyID) *keyspace.Record { return live[key] })
-			if counted, listed := whole.CountLive(at), len(slices.Collect(whole.Live(at))); counted != len(live) || listed != len(live) {
-				t.Fatalf("seed %d: %d keys counted and %d listed at revision %d, want %d", seed, counted, listed, at, len(live))
+			requireRightAnswers(t, random, table, view.MoveTo(at), func(key keyspace.KeyID) *keyspace.Record {
+				return live[key]
+			})
+			counted, listed := whole.CountLive(at), len(slices.Collect(whole.Live(at)))
+			if counted != len(live) || listed != len(live) {
+				t.Fatalf("seed %d: %d keys counted and %d listed at revision %d, want %d",
+					seed, counted, listed, at, len(live))
 			}
 		}
 	}
@@ -115,14 +130,16 @@ func TestForksCompareLikeCopies(t *testing.T) {
 		overlay = keyspace.NewOverlay(keyspace.AtRevision{History: trunk, Revision: forkedAt})
 		grow(random, table, overlay, forkedAt+random.Int64N(2)*random.Int64N(3000), func() {})
 		fork := overlay.History()
-		if trunk.Compacted = 1 + random.Int64N(2)*random.Int64N(trunk.Head); random.IntN(2) == 0 {
+		trunk.Compacted = 1 + random.Int64N(2)*random.Int64N(trunk.Head)
+		if random.IntN(2) == 0 {
 			fork.Compacted = min(trunk.Compacted, fork.Head)
 		}
 		if trunk.Shared(fork) > 0 {
 			sharing++
 		}
 		copied := unshared(fork)
-		if got, want := keyspace.Compare(trunk, fork), keyspace.Compare(trunk, copied); fmt.Sprint(got) != fmt.Sprint(want) {
+		got, want := keyspace.Compare(trunk, fork), keyspace.Compare(trunk, copied)
+		if fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Errorf("seed %d: got %+v, and without sharing %+v", seed, got, want)
 		}
 		if fork.CountLive(fork.Head) != copied.CountLive(fork.Head) || fork.FirstBreak(trunk) != 0 {

@@ -35,7 +35,9 @@ type Prefix struct {
 type Loaded func(ctx context.Context, position int, m *member.Member, shared *Prefix) error
 
 // Members reads members side by side into one table, and passes each on as soon as it is read.
-func Members(ctx context.Context, files []*evidence.Files, table *keyspace.KeyTable, options Options, loaded Loaded) error {
+func Members(
+	ctx context.Context, files []*evidence.Files, table *keyspace.KeyTable, options Options, loaded Loaded,
+) error {
 	turns := newTurns(len(files))
 	return parallel.For(ctx, len(files), func(ctx context.Context, i int) error {
 		l := &loader{Options: options, files: files[i], table: table, turn: turns[i]}

@@ -39,7 +39,9 @@ func (l *loader) adoptLog(ctx context.Context, m *member.Member, log *wal.Log) e
 	return ctx.Err()
 }
 
-var eventKinds = []wal.Kind{wal.LeaseGrant, wal.LeaseRevoke, wal.V2, wal.Cluster, wal.ConfChange, wal.Compaction, wal.Alarm}
+var eventKinds = []wal.Kind{
+	wal.LeaseGrant, wal.LeaseRevoke, wal.V2, wal.Cluster, wal.ConfChange, wal.Compaction, wal.Alarm,
+}
 
 func readEvents(ctx context.Context, m *member.Member) error {
 	var cursor raftlog.Cursor

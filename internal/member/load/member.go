@@ -64,7 +64,8 @@ func (l *loader) load(ctx context.Context) (*member.Member, error) {
 		}
 	}
 	if m.DB == nil && strings.HasPrefix(m.Version(), "2.") {
-		return nil, fmt.Errorf("%s holds only etcd v2 data (cluster version 2); this tool reads the v3 store", files.Path)
+		return nil, fmt.Errorf("%s holds only etcd v2 data (cluster version 2); this tool reads the v3 store",
+			files.Path)
 	}
 	setAsideUnfinishedSnaps(m)
 	m.Roster, m.RosterConflicts = rosterOf(m)

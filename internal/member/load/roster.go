@@ -66,8 +66,9 @@ func rosterOf(m *member.Member) ([]bolt.Member, []member.RosterConflict) {
 			raft.apply(event)
 		}
 	}
-	isInSight := m.OwnLog() != nil && !m.HasLogDamage() && since <= m.Applied() && m.Applied() <= m.Log.Last()
-	if len(stored) == 0 || !m.DB.CanRead("members") || !isInSight {
+	hasSoundLog := m.OwnLog() != nil && !m.HasLogDamage()
+	reachesDB := hasSoundLog && since <= m.Applied() && m.Applied() <= m.Log.Last()
+	if len(stored) == 0 || !m.DB.CanRead("members") || !reachesDB {
 		return raft.list(stored), nil
 	}
 	return raft.list(stored), conflicts(stored, raft, pending)

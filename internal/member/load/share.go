@@ -59,7 +59,8 @@ func newTurns(count int) []*turn {
 	turns := make([]*turn, count)
 	for i := range turns {
 		turns[i] = &turn{
-			earlier: turns[:i], isLast: i == count-1, marked: make(chan struct{}), prefix: sharedPrefix{owners: turns[:i]},
+			earlier: turns[:i], isLast: i == count-1,
+			marked: make(chan struct{}), prefix: sharedPrefix{owners: turns[:i]},
 			logRead: newMilestone(), dbRead: newMilestone(),
 		}
 	}

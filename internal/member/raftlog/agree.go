@@ -30,7 +30,8 @@ func Agree(a, b *Log) Agreement {
 		}
 		result.compare(x, y, max(x.First, y.First), min(x.Last, y.Last, a.CommittedTo, b.CommittedTo))
 	}
-	result.Joined = a.ClusterID == b.ClusterID && result.Conflicts == 0 && (result.Shared > 0 || a.resumes(b) || b.resumes(a))
+	meet := result.Shared > 0 || a.resumes(b) || b.resumes(a)
+	result.Joined = a.ClusterID == b.ClusterID && result.Conflicts == 0 && meet
 	return result
 }
 
@@ -44,7 +45,8 @@ func (a *Agreement) compare(x, y *wal.Stretch, first, last uint64) {
 			a.Shared++
 			continue
 		}
-		if a.Conflicts++; a.Conflicts == 1 {
+		a.Conflicts++
+		if a.Conflicts == 1 {
 			a.FirstConflict = index
 		}
 		a.LastConflict = index
@@ -56,7 +58,10 @@ func isSameEntry(a, b wal.Entry) bool {
 	isEmptied := func(backup, original wal.Kind) bool {
 		return backup == wal.Empty && slices.Contains([]wal.Kind{wal.ConfChange, wal.Cluster, wal.V2}, original)
 	}
-	return a.Fingerprint == b.Fingerprint || a.Term == b.Term && (isEmptied(a.Kind, b.Kind) || isEmptied(b.Kind, a.Kind))
+	if a.Fingerprint == b.Fingerprint {
+		return true
+	}
+	return a.Term == b.Term && (isEmptied(a.Kind, b.Kind) || isEmptied(b.Kind, a.Kind))
 }
 
 // ConflictsAt reports whether l holds an entry at index, and whether other holds another payload there.

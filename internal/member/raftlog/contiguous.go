@@ -11,7 +11,7 @@ import (
 type part struct {
 	Run
 	log *Log
-	// stretches are the log's, or entries that it no longer counts.
+	// stretches are the log's own, or the overwritten entries that With has put in their place.
 	stretches []wal.Stretch
 }
 
@@ -51,13 +51,14 @@ func Covering(index uint64, logs ...*Log) *Contiguous {
 	return c
 }
 
-// extend adds, from the first run that holds index, all that lies on that side of c.
+// extend grows c by the first run that holds index, which is next to c. It reports whether there is one.
 func (c *Contiguous) extend(runs []part, index uint64) bool {
 	at := slices.IndexFunc(runs, func(run part) bool { return run.Holds(index) })
 	if at < 0 {
 		return false
 	}
-	if run := runs[at]; index < c.First {
+	run := runs[at]
+	if index < c.First {
 		run.Last = index
 		c.parts, c.First = slices.Insert(c.parts, 0, run), run.First
 	} else {
@@ -79,7 +80,8 @@ func (c *Contiguous) Covers(after, last uint64) bool {
 
 // FromGenesis reports whether c starts from an empty store.
 func (c *Contiguous) FromGenesis() bool {
-	return c.First == 1 && len(c.parts) > 0 && !slices.ContainsFunc(c.parts, func(p part) bool { return p.log.RestoredAt != 0 })
+	isRestored := func(p part) bool { return p.log.RestoredAt != 0 }
+	return c.First == 1 && len(c.parts) > 0 && !slices.ContainsFunc(c.parts, isRestored)
 }
 
 // Entry returns the entry at an index from First to Last and the log that holds it; otherwise nil.

@@ -36,9 +36,12 @@ type htmlPage struct {
 // HTML prints a comparison as one file that makes no request.
 func HTML(out io.Writer, a *report.FullReport) error {
 	parsed, err := template.New("report").Funcs(template.FuncMap{
-		"verdictWord": verdictWord, "memberTable": memberTable, "divergenceText": divergenceText, "findingRows": findingRows,
-		"findingMessage": findingMessage, "witnessTable": witnessTable, "aroundTable": aroundTable, "keysText": keysText,
-		"prefixTable": prefixTable, "factsTable": factsTable, "membershipTable": membershipTable, "eventTable": eventTable,
+		"verdictWord": verdictWord, "memberTable": memberTable,
+		"divergenceText": divergenceText, "findingRows": findingRows,
+		"findingMessage": findingMessage, "witnessTable": witnessTable,
+		"aroundTable": aroundTable, "keysText": keysText,
+		"prefixTable": prefixTable, "factsTable": factsTable,
+		"membershipTable": membershipTable, "eventTable": eventTable,
 		"checksumTable": checksumTable,
 	}).Parse(pageTemplate)
 	if err != nil {
@@ -46,7 +49,9 @@ func HTML(out io.Writer, a *report.FullReport) error {
 	}
 	sum := sha256.Sum256([]byte(pageScript))
 	return parsed.Execute(out, htmlPage{
-		FullReport: a, Style: template.CSS(pageStyle), Script: template.JS(pageScript), ScriptHash: base64.StdEncoding.EncodeToString(sum[:]),
-		Picture: drawLanes(a), KeyTables: slices.Collect(slices.Chunk(keyTable(a.Keys)[1:], keysPerTable)), Unlisted: a.Keys.Total - len(a.Keys.Differences),
+		FullReport: a, Style: template.CSS(pageStyle), Script: template.JS(pageScript),
+		ScriptHash: base64.StdEncoding.EncodeToString(sum[:]),
+		Picture:    drawLanes(a), KeyTables: slices.Collect(slices.Chunk(keyTable(a.Keys)[1:], keysPerTable)),
+		Unlisted: a.Keys.Total - len(a.Keys.Differences),
 	})
 }

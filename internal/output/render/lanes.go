@@ -74,9 +74,13 @@ func drawLanes(a *report.FullReport) *picture {
 		p.Ticks = append(p.Ticks, label{X: x(tick), Text: fmt.Sprint(tick)})
 	}
 	if d := a.FirstDivergence; d != nil {
-		p.Split = &label{X: plotLeft, Text: fmt.Sprintf("parted at or before revision %d; no log shows where", d.Revision), Anchor: "start"}
+		p.Split = &label{
+			X: plotLeft, Text: fmt.Sprintf("parted at or before revision %d; no log shows where", d.Revision),
+			Anchor: "start",
+		}
 		if d.RaftIndex != nil {
-			p.Split.X, p.Split.Text = x(*d.RaftIndex), fmt.Sprintf("first divergence: entry %d, revision %d", *d.RaftIndex, d.Revision)
+			p.Split.X = x(*d.RaftIndex)
+			p.Split.Text = fmt.Sprintf("first divergence: entry %d, revision %d", *d.RaftIndex, d.Revision)
 		} else if d.Exact {
 			p.Split.Text = fmt.Sprintf("parted at revision %d, before these logs", d.Revision)
 		}
@@ -111,7 +115,9 @@ func drawLane(lane report.Lane, partedEarlier bool, x func(uint64) float64) lane
 		if lane.IsSuspect {
 			class = "wrong"
 		}
-		if lane.PartsAt > 0 && lane.PartsAt <= lane.Applied || partedEarlier && lane.Group > 0 && !lane.IsSuspect || partedEarlier && lane.IsSuspect {
+		partsInView := lane.PartsAt > 0 && lane.PartsAt <= lane.Applied
+		isApart := lane.Group > 0 || lane.IsSuspect
+		if partsInView || partedEarlier && isApart {
 			l.DB = append(l.DB, span(lane.PartsAt, lane.Applied, class))
 		}
 		if lane.Compacted > 0 {
@@ -131,6 +137,7 @@ func drawLane(lane report.Lane, partedEarlier bool, x func(uint64) float64) lane
 		}
 		return labels
 	}
-	l.Starts, l.Snapshots, l.Received = marks(lane.Starts, "started"), marks(lane.Snapshots, "snapshot"), marks(lane.Received, "received a snapshot")
+	l.Starts, l.Snapshots = marks(lane.Starts, "started"), marks(lane.Snapshots, "snapshot")
+	l.Received = marks(lane.Received, "received a snapshot")
 	return l
 }

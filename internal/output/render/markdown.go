@@ -17,9 +17,10 @@ const issueLimit = 65536
 // Markdown prints a comparison for a GitHub issue, with as many rows in each list as fit.
 func Markdown(out io.Writer, a *report.FullReport) error {
 	var m markdown
-	for rows, longest := 256, 2000; m.Len() == 0 || m.Len() > issueLimit; rows, longest = rows/2, max(longest*3/4, 100) {
+	for rows, longest := 256, 2000; ; rows, longest = rows/2, max(longest*3/4, 100) {
 		m = markdown{rows: rows, longest: longest}
-		if m.document(a); rows == 0 {
+		m.document(a)
+		if m.Len() <= issueLimit || rows == 0 {
 			break
 		}
 	}
@@ -105,9 +106,11 @@ func (m *markdown) table(title string, rows [][]string, total int) {
 	for i, row := range rows[:listed+1] {
 		for _, cell := range row {
 			// In a table a bar ends the cell even inside a code span, and a backslash before it would undo its escape.
-			fmt.Fprintf(&m.Builder, "| %s ", strings.ReplaceAll(m.inline(strings.ReplaceAll(cell, `\|`, `\x5c|`)), "|", `\|`))
+			fmt.Fprintf(&m.Builder, "| %s ",
+				strings.ReplaceAll(m.inline(strings.ReplaceAll(cell, `\|`, `\x5c|`)), "|", `\|`))
 		}
-		if m.WriteString("|\n"); i == 0 {
+		m.WriteString("|\n")
+		if i == 0 {
 			m.WriteString(strings.Repeat("|---", len(row)) + "|\n")
 		}
 	}
@@ -145,7 +148,8 @@ func (m *markdown) document(a *report.FullReport) {
 	m.table("Membership by store", membershipTable(a.Details), 0)
 	m.table("Events", eventTable(a.Events), 0)
 	m.table("Evidence", checksumTable(a), 0)
-	fmt.Fprintf(&m.Builder, "</details>\n\nMade by %s. No file records etcd's patch release; please add it, and the upgrade history.\n", m.inline(a.Tool))
+	fmt.Fprintf(&m.Builder, "</details>\n\nMade by %s. No file records etcd's patch release; please add it, "+
+		"and the upgrade history.\n", m.inline(a.Tool))
 }
 
 func keyTable(keys report.Keys) [][]string {
@@ -154,12 +158,14 @@ func keyTable(keys report.Keys) [][]string {
 		details := []string{objectText(d)}
 		for _, field := range d.Fields {
 			if field.First != nil || field.Second != nil {
-				details = append(details, fmt.Sprintf("%s: %s -> %s;", field.Path, nodeText(field.First), nodeText(field.Second)))
+				details = append(details, fmt.Sprintf("%s: %s -> %s;",
+					field.Path, nodeText(field.First), nodeText(field.Second)))
 			}
 		}
 		for _, version := range d.Versions {
 			if version.Value != nil {
-				details = append(details, strings.Join(version.Members, " ")+": "+redact.Printable(valueText(version.Value)))
+				details = append(details,
+					strings.Join(version.Members, " ")+": "+redact.Printable(valueText(version.Value)))
 			}
 		}
 		rows = append(rows, []string{d.Text(), d.Kind, differenceText(d), prose.Sentences(details...)})

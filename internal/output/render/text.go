@@ -1,7 +1,3 @@
-// Package render prints report documents as text, JSON, Markdown and HTML.
-//
-// It adds no facts and hides none: redaction is done when it gets a document. Its one safety duty
-// is that text from the evidence stays text in each format.
 package render
 
 import (

@@ -37,7 +37,8 @@ func (p *Text) Comparison(c *report.Comparison) {
 		p.row("Cross-check", *c.CrossCheck)
 	}
 	if c.FirstDivergence != nil && c.FirstDivergence.RaftIndex != nil {
-		p.row("Look closer", fmt.Sprintf("With the same members: diff, wal --around %d, recover.", *c.FirstDivergence.RaftIndex))
+		p.row("Look closer", fmt.Sprintf("With the same members: diff, wal --around %d, recover.",
+			*c.FirstDivergence.RaftIndex))
 	}
 	p.line("No input file was changed.")
 }
@@ -49,8 +50,11 @@ func (p *Text) Verification(v *report.Verification) {
 	p.table("  ", memberTable(v.Members))
 	p.blank()
 	for _, m := range v.Members {
-		text := map[diagnose.StartupOutcome]string{diagnose.Starts: "Yes", diagnose.Fails: "NO", diagnose.Unsure: "Cannot tell"}[m.Startup.Outcome]
-		if text += ": " + m.Startup.Reason + "."; m.Startup.EtcdSays != "" {
+		text := map[diagnose.StartupOutcome]string{
+			diagnose.Starts: "Yes", diagnose.Fails: "NO", diagnose.Unsure: "Cannot tell",
+		}[m.Startup.Outcome]
+		text += ": " + m.Startup.Reason + "."
+		if m.Startup.EtcdSays != "" {
 			text += fmt.Sprintf(" Expect %q.", m.Startup.EtcdSays)
 		}
 		p.row("Starts on "+m.Name+"?", text)
@@ -69,7 +73,8 @@ func (p *Text) findings(findings []diagnose.Finding) {
 		}
 		p.hang(pad(string(f.Severity), 9), "["+string(f.Code)+"] "+findingMessage(f))
 		if w := f.Witnesses; f.Severity == diagnose.Error && len(w) > 0 && w[0].Offset != nil {
-			rows = append(rows, [2]string{"Where", fmt.Sprintf("%s, %s, offset %d", w[0].Member, *w[0].File, *w[0].Offset)})
+			rows = append(rows, [2]string{"Where", fmt.Sprintf("%s, %s, offset %d",
+				w[0].Member, *w[0].File, *w[0].Offset)})
 		}
 		for _, row := range rows {
 			p.hang("         "+pad(row[0], 11), row[1])
@@ -87,7 +92,8 @@ func (p *Text) Diff(d *report.Diff) {
 	for _, m := range d.Keys.ComparedAt {
 		at = append(at, m.Member+" at revision "+shown(m.Revision))
 	}
-	p.hang("", fmt.Sprintf("Compared: %s. Missing and extra are seen from %s.", strings.Join(at, ", "), d.Keys.ComparedAt[0].Member))
+	p.hang("", fmt.Sprintf("Compared: %s. Missing and extra are seen from %s.",
+		strings.Join(at, ", "), d.Keys.ComparedAt[0].Member))
 	p.blank()
 	p.table("  ", prefixTable(d.Keys))
 	if len(d.Keys.Differences) > 0 {
@@ -113,7 +119,8 @@ func (p *Text) differences(differences []report.Difference, withObjects bool) {
 		}
 		for _, field := range d.Fields {
 			if field.First != nil || field.Second != nil {
-				p.hang(indent+"  ", fmt.Sprintf("%s: %s -> %s", field.Path, nodeText(field.First), nodeText(field.Second)))
+				p.hang(indent+"  ", fmt.Sprintf("%s: %s -> %s",
+					field.Path, nodeText(field.First), nodeText(field.Second)))
 			}
 		}
 		for _, version := range d.Versions {

@@ -26,10 +26,13 @@ func (p *Text) facts(m report.Inspected) {
 		if m.IsLearner != nil && *m.IsLearner {
 			role = "learner"
 		}
-		p.row("Member", fmt.Sprintf("%s, named %s, a %s in cluster %s", *m.MemberID, shown(m.EtcdName), role, shown(m.ClusterID)))
+		p.row("Member", fmt.Sprintf("%s, named %s, a %s in cluster %s",
+			*m.MemberID, shown(m.EtcdName), role, shown(m.ClusterID)))
 	}
-	p.row("Versions", fmt.Sprintf("cluster %s, storage %s (no file records the patch release)", shown(m.ClusterVersion), shown(m.StorageVersion)))
-	p.row("Raft", fmt.Sprintf("applied %s, commit %s, term %s", shown(m.ConsistentIndex), shown(m.CommitIndex), shown(m.Term)))
+	p.row("Versions", fmt.Sprintf("cluster %s, storage %s (no file records the patch release)",
+		shown(m.ClusterVersion), shown(m.StorageVersion)))
+	p.row("Raft", fmt.Sprintf("applied %s, commit %s, term %s",
+		shown(m.ConsistentIndex), shown(m.CommitIndex), shown(m.Term)))
 	p.row("Damage", m.DamageList...)
 	if m.DBSize == nil {
 		return
@@ -40,9 +43,11 @@ func (p *Text) facts(m report.Inspected) {
 	}
 	p.row("Keys", fmt.Sprintf("%s live at revision %s, %s", shown(m.LiveKeys), shown(m.Revision), compaction))
 	if m.HashKV != nil && m.SnapshotHash != nil {
-		p.row("Hashes", fmt.Sprintf("hashkv %d at revision %d; snapshot status %x", *m.HashKV, *m.HashKVRevision, *m.SnapshotHash))
+		p.row("Hashes", fmt.Sprintf("hashkv %d at revision %d; snapshot status %x",
+			*m.HashKV, *m.HashKVRevision, *m.SnapshotHash))
 	}
-	p.row("Size", fmt.Sprintf("%s, of which %s in use; pages of %s bytes", sizeText(m.DBSize), sizeText(m.DBInUse), shown(m.PageSize)))
+	p.row("Size", fmt.Sprintf("%s, of which %s in use; pages of %s bytes",
+		sizeText(m.DBSize), sizeText(m.DBInUse), shown(m.PageSize)))
 	if m.Auth != nil {
 		text := authText(m)
 		if len(m.Auth.Users)+len(m.Auth.Roles) > 0 {
@@ -63,9 +68,11 @@ func (p *Text) facts(m report.Inspected) {
 func (p *Text) inspectedTables(m report.Inspected) {
 	peers, stores := [][]string{{"peer", "role", "name", "peer URLs"}}, [][]string{{"membership in", "members"}}
 	leases, files := [][]string{{"lease", "TTL", "keys"}}, [][]string{{"file", "size", "entries"}}
-	usage, hot := [][]string{{"prefix", "live keys", "records", "size"}}, [][]string{{"most rewritten", "records", "size"}}
+	usage := [][]string{{"prefix", "live keys", "records", "size"}}
+	hot := [][]string{{"most rewritten", "records", "size"}}
 	for _, peer := range m.Peers {
-		peers = append(peers, []string{peer.ID, map[bool]string{true: "learner", false: "voter"}[peer.IsLearner], peer.Name, orNone(peer.PeerURLs)})
+		role := map[bool]string{true: "learner", false: "voter"}[peer.IsLearner]
+		peers = append(peers, []string{peer.ID, role, peer.Name, orNone(peer.PeerURLs)})
 	}
 	for _, store := range m.Membership {
 		text := "voters " + orNone(store.Voters)
@@ -84,7 +91,8 @@ func (p *Text) inspectedTables(m report.Inspected) {
 		if row.Prefix == "" {
 			row.Prefix = "(no prefix)"
 		}
-		usage = append(usage, []string{row.Prefix, fmt.Sprint(row.LiveKeys), fmt.Sprint(row.Records), prose.Size(row.Bytes)})
+		usage = append(usage,
+			[]string{row.Prefix, fmt.Sprint(row.LiveKeys), fmt.Sprint(row.Records), prose.Size(row.Bytes)})
 	}
 	for _, key := range m.Rewritten {
 		hot = append(hot, []string{key.Text(), fmt.Sprint(key.Records), prose.Size(key.Bytes)})

@@ -21,13 +21,15 @@ type Rows struct {
 
 // section prints a title and column heads whenever the title changes.
 func (r *Rows) section(title, heads string) {
-	if r.count++; r.count > 1 && title == r.heading {
+	r.count++
+	if r.count > 1 && title == r.heading {
 		return
 	}
 	if r.count > 1 {
 		r.blank()
 	}
-	if r.heading = title; title != "" {
+	r.heading = title
+	if title != "" {
 		r.line(title)
 	}
 	r.line(heads)
@@ -58,8 +60,10 @@ func (r *Rows) Entry(row *report.EntryRow) error {
 // Record prints one frame.
 func (r *Rows) Record(row *report.RecordRow) error {
 	const columns = "%10v %9v  %-10v  %-8v %10v %6v %10v"
-	r.section(row.Member+": "+row.File, fmt.Sprintf(columns, "offset", "size", "type", "crc", "index", "term", "commit"))
-	r.line(fmt.Sprintf(columns, row.Offset, row.Size, row.Type, row.CRC, shown(row.RaftIndex), shown(row.Term), shown(row.Commit)))
+	r.section(row.Member+": "+row.File,
+		fmt.Sprintf(columns, "offset", "size", "type", "crc", "index", "term", "commit"))
+	r.line(fmt.Sprintf(columns, row.Offset, row.Size, row.Type, row.CRC,
+		shown(row.RaftIndex), shown(row.Term), shown(row.Commit)))
 	return r.Err
 }
 
@@ -74,7 +78,8 @@ func (r *Rows) LogSummary(s *report.LogSummary) error {
 		if byMember[total.Member] == nil {
 			order = append(order, total.Member)
 		}
-		byMember[total.Member] = append(byMember[total.Member], fmt.Sprintf("%d %s (%s)", total.Count, total.Type, prose.Size(total.Bytes)))
+		byMember[total.Member] = append(byMember[total.Member], fmt.Sprintf("%d %s (%s)",
+			total.Count, total.Type, prose.Size(total.Bytes)))
 	}
 	for _, name := range order {
 		r.hang("Totals for "+name+": ", strings.Join(byMember[name], ", "))
@@ -107,7 +112,8 @@ func (r *Rows) Timeline(row *report.TimelineRow) error {
 	if row.Kind == "event" {
 		revision = ""
 	}
-	lead := fmt.Sprintf(columns, mark, revision, shown(row.RaftIndex), shown(row.Term), pad(strings.Join(row.Members, " "), r.NameWidth), shown(row.ReceivedBy))
+	lead := fmt.Sprintf(columns, mark, revision, shown(row.RaftIndex),
+		shown(row.Term), pad(strings.Join(row.Members, " "), r.NameWidth), shown(row.ReceivedBy))
 	switch row.Kind {
 	case "event":
 		r.hang(lead, "* "+row.Text)
@@ -128,7 +134,8 @@ func (r *Rows) Timeline(row *report.TimelineRow) error {
 
 // TimelineSummary prints where the members part.
 func (r *Rows) TimelineSummary(s *report.TimelineSummary) error {
-	if r.more(s.Total, r.count); r.count > 0 {
+	r.more(s.Total, r.count)
+	if r.count > 0 {
 		r.blank()
 	}
 	text := prose.Count(s.Total, "row") + "."
@@ -140,15 +147,19 @@ func (r *Rows) TimelineSummary(s *report.TimelineSummary) error {
 
 // Election prints the succession of holders.
 func (p *Text) Election(e *report.Election) {
-	if len(e.Leaders) == 0 {
-		p.line("No holder under this prefix.")
-	} else {
+	switch {
+	case len(e.Members) == 0:
+		p.line("Cannot tell: there is no whole db to read.")
+	case len(e.Leaders) == 0:
+		p.line("No holder is shown under this prefix.")
+	default:
 		p.line(prose.Count(len(e.Leaders), "holder") + ", as seen by " + prose.And(e.Members) + ":")
 		p.leaders(e.Leaders)
 	}
 	for _, other := range e.Disagreements {
 		p.blank()
-		p.line(fmt.Sprintf("DISAGREEMENT from revision %d, as seen by %s:", other.FromRevision, prose.And(other.Members)))
+		p.line(fmt.Sprintf("DISAGREEMENT from revision %d, as seen by %s:",
+			other.FromRevision, prose.And(other.Members)))
 		p.leaders(other.Leaders)
 	}
 	_ = p.notes(e.Notes) // the caller reads p.Err

@@ -30,7 +30,8 @@ func (p *Text) Recovery(r *report.Recovery) {
 		} else if q.MayHold {
 			verdict = "no quorum, but the voters that were not examined could make one."
 		}
-		p.row("Quorum", fmt.Sprintf("Shown to be good: %d of %s. That is %s", q.Good, prose.Count(q.Voters, "voter"), verdict))
+		p.row("Quorum", fmt.Sprintf("Not shown wrong: %d of %s. That is %s",
+			q.Good, prose.Count(q.Voters, "voter"), verdict))
 	}
 	if r.Snapshot != nil {
 		p.snapshot(r.Snapshot)
@@ -55,10 +56,11 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 		who = "the log"
 	}
 	p.hang("", fmt.Sprintf("If you keep %s (%s, revision %d):", who, c.Standing, c.Revision))
-	lost := prose.Count(c.LostWrites, "committed write") + " that succeeded only on the other side " + prose.Pick(c.LostWrites, "is", "are") + " lost."
+	lost := prose.Count(c.LostWrites, "committed write") + " that succeeded only on the other side " +
+		prose.Pick(c.LostWrites, "is", "are") + " lost."
 	switch {
 	case c.LostAtLeast && c.LostWrites == 0:
-		lost = "Cannot tell what is lost: the evidence no longer shows the writes at the split."
+		lost = "Cannot tell what is lost: the evidence does not show which writes differ."
 	case c.LostAtLeast:
 		lost = "At least " + lost
 	case c.LostWrites == 0:
@@ -69,7 +71,8 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 		for _, key := range c.CurrentKeys {
 			keys = append(keys, key.Text())
 		}
-		lost += fmt.Sprintf(" Still current there: %s (%s).", prose.Count(c.StillCurrent, "key"), prose.Some(keys, c.StillCurrent))
+		lost += fmt.Sprintf(" Still current there: %s (%s).",
+			prose.Count(c.StillCurrent, "key"), prose.Some(keys, c.StillCurrent))
 	}
 	p.hang("  ", lost)
 	if len(c.Locks) > 0 && (c.IsKept || needsChoice) {
@@ -82,7 +85,8 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 	if len(c.Lost) > 0 && c.IsKept {
 		rows := [][]string{{"entry", "revision", "via", "write"}}
 		for _, write := range c.Lost {
-			rows = append(rows, []string{shown(write.RaftIndex), fmt.Sprint(write.Revision), shown(write.ReceivedBy), write.Request})
+			rows = append(rows,
+				[]string{shown(write.RaftIndex), fmt.Sprint(write.Revision), shown(write.ReceivedBy), write.Request})
 		}
 		p.table("    ", rows)
 		p.more(c.LostWrites, len(c.Lost))
@@ -92,10 +96,12 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 
 func (p *Text) snapshot(s *report.Snapshot) {
 	p.row("Snapshot", fmt.Sprintf("Wrote %s and read it back: revision %d, entry %d, %s, %s, %s.",
-		s.File, s.Revision, s.RaftIndex, prose.Count(s.LiveKeys, "key"), prose.Count(s.Leases, "lease"), prose.Count(s.Users, "user")))
+		s.File, s.Revision, s.RaftIndex, prose.Count(s.LiveKeys, "key"),
+		prose.Count(s.Leases, "lease"), prose.Count(s.Users, "user")))
 	p.row("Made from", s.MadeFrom+".")
 	if s.RevisionDrop > 0 {
-		p.row("Revision drop", fmt.Sprintf("It is %s below the highest that a member served.", prose.Count(s.RevisionDrop, "revision")))
+		p.row("Revision drop", fmt.Sprintf("It is %s below the highest that a member served.",
+			prose.Count(s.RevisionDrop, "revision")))
 	}
 	if s.Uncommitted > 0 {
 		p.row("Left out", prose.Count(s.Uncommitted, "logged entry")+" not known to be committed.")

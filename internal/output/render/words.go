@@ -24,7 +24,10 @@ func memberTable(members []report.Member) [][]string {
 		if db == "damaged" || db == "missing" {
 			db = strings.ToUpper(db)
 		}
-		rows = append(rows, []string{name, shown(m.MemberID), shown(m.ConsistentIndex), shown(m.Revision), shown(m.LiveKeys), db, walCheckText(m)})
+		rows = append(rows, []string{
+			name, shown(m.MemberID), shown(m.ConsistentIndex),
+			shown(m.Revision), shown(m.LiveKeys), db, walCheckText(m),
+		})
 	}
 	return rows
 }
@@ -96,7 +99,8 @@ func bugText(bug *diagnose.KnownBug) string {
 func findingRows(f diagnose.Finding) [][2]string {
 	var rows [][2]string
 	for _, row := range [][2]string{
-		{"Proof", f.Proof}, {"Inferred", f.Inferred}, {"Known bug", bugText(f.KnownBug)}, {"Effect", f.Consequences}, {"Next", f.Next},
+		{"Proof", f.Proof}, {"Inferred", f.Inferred},
+		{"Known bug", bugText(f.KnownBug)}, {"Effect", f.Consequences}, {"Next", f.Next},
 	} {
 		if row[1] != "" {
 			rows = append(rows, row)
@@ -126,7 +130,8 @@ func keysText(keys report.Keys) string {
 		if keys.HeadAgainstHead == nil || *keys.HeadAgainstHead == 0 {
 			return ""
 		}
-		return fmt.Sprintf("Head against head, which includes lag, %s %s.", prose.Count(*keys.HeadAgainstHead, "key"), prose.Pick(*keys.HeadAgainstHead, "differs", "differ"))
+		return fmt.Sprintf("Head against head, which includes lag, %s %s.",
+			prose.Count(*keys.HeadAgainstHead, "key"), prose.Pick(*keys.HeadAgainstHead, "differs", "differ"))
 	}
 	at := "Head against head"
 	if keys.RaftIndex != nil {
@@ -149,7 +154,9 @@ func prefixTable(keys report.Keys) [][]string {
 		if p.Prefix == "" {
 			p.Prefix = "(no prefix)"
 		}
-		rows = append(rows, []string{p.Prefix, fmt.Sprint(p.Missing), fmt.Sprint(p.Extra), fmt.Sprint(p.Different), fmt.Sprint(p.RevisionOnly)})
+		rows = append(rows, []string{
+			p.Prefix, fmt.Sprint(p.Missing), fmt.Sprint(p.Extra), fmt.Sprint(p.Different), fmt.Sprint(p.RevisionOnly),
+		})
 	}
 	return rows
 }
@@ -192,21 +199,28 @@ func aroundTable(c *report.Comparison) [][]string {
 		rows[0] = append(rows[0], m.Name)
 	}
 	for _, row := range c.Around {
-		rows = append(rows, append([]string{fmt.Sprint(row.RaftIndex), fmt.Sprint(row.Term), row.Request}, row.Outcomes...))
+		rows = append(rows,
+			append([]string{fmt.Sprint(row.RaftIndex), fmt.Sprint(row.Term), row.Request}, row.Outcomes...))
 	}
 	return rows
 }
 
 // factsTable holds what maintainers ask a reporter for, with one row per member.
 func factsTable(members []report.Inspected) [][]string {
-	rows := [][]string{{"member", "cluster", "version", "term", "commit", "compacted", "auth", "leases", "alarms", "db size", "in use"}}
+	rows := [][]string{
+		{
+			"member", "cluster", "version", "term", "commit",
+			"compacted", "auth", "leases", "alarms", "db size", "in use",
+		},
+	}
 	for _, m := range members {
 		var alarms []string
 		for _, alarm := range m.Alarms {
 			alarms = append(alarms, alarm.Type)
 		}
 		rows = append(rows, []string{
-			m.Name, shown(m.ClusterID), shown(m.ClusterVersion), shown(m.Term), shown(m.CommitIndex), shown(m.CompactRevision),
+			m.Name, shown(m.ClusterID), shown(m.ClusterVersion),
+			shown(m.Term), shown(m.CommitIndex), shown(m.CompactRevision),
 			authText(m), shown(m.LeaseCount), orNone(alarms), sizeText(m.DBSize), sizeText(m.DBInUse),
 		})
 	}
@@ -226,7 +240,8 @@ func membershipTable(members []report.Inspected) [][]string {
 func eventTable(events []*report.TimelineRow) [][]string {
 	rows := [][]string{{"entry", "revision", "event", "in the log of"}}
 	for _, event := range events {
-		rows = append(rows, []string{shown(event.RaftIndex), shown(event.Revision), event.Text, strings.Join(event.Members, " ")})
+		rows = append(rows,
+			[]string{shown(event.RaftIndex), shown(event.Revision), event.Text, strings.Join(event.Members, " ")})
 	}
 	return rows
 }

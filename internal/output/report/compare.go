@@ -77,7 +77,9 @@ func NewVerification(in *incident.Incident, diagnosis diagnose.Result, options O
 // NewComparison reports members that were analysed together.
 func NewComparison(in *incident.Incident, diagnosis diagnose.Result, keys query.Overview, options Options) *Comparison {
 	v := newView(in, options)
-	c := &Comparison{Verification: v.verification(diagnosis), Advice: diagnosis.Advice, Groups: [][]string{}, Around: []AroundRow{}}
+	c := &Comparison{
+		Verification: v.verification(diagnosis), Advice: diagnosis.Advice, Groups: [][]string{}, Around: []AroundRow{},
+	}
 	for _, group := range in.Groups {
 		c.Groups = append(c.Groups, crosscheck.Names(group))
 	}
@@ -158,7 +160,8 @@ func (v *view) around() []AroundRow {
 		return rows
 	}
 	holder := holders[0]
-	for entry := range holder.Log.Between(max(v.First.Index, before+1)-before, min(v.First.Index+after, holder.Log.CommittedTo)) {
+	first, last := max(v.First.Index, before+1)-before, min(v.First.Index+after, holder.Log.CommittedTo)
+	for entry := range holder.Log.Between(first, last) {
 		row := AroundRow{RaftIndex: entry.Index, Term: entry.Term, Request: v.describe(holder, &entry).Brief()}
 		for _, m := range v.Members {
 			outcome := outcomeText(m, entry.Index)
@@ -179,9 +182,12 @@ func crossCheck(check *query.HashCheck) *string {
 		return nil
 	}
 	who := check.A.Name + " and " + check.B.Name
-	text := fmt.Sprintf("On scratch copies of the dbs of %s (it changes its input), etcdutl hashkv --rev %d FILE differs", who, check.Revision)
+	text := fmt.Sprintf(
+		"On scratch copies of the dbs of %s (it changes its input), etcdutl hashkv --rev %d FILE differs",
+		who, check.Revision)
 	if !check.IsOffline {
-		text = fmt.Sprintf("While %s run, and until they compact again, %s endpoint hashkv --rev %d differs between them",
+		text = fmt.Sprintf(
+			"While %s run, and until they compact again, %s endpoint hashkv --rev %d differs between them",
 			who, etcdctl(check.A.Release()), check.Revision)
 	}
 	if check.EqualAt != 0 {

@@ -56,14 +56,16 @@ func (v *view) coverage(rows []Member) (checked, notChecked []string) {
 			left.add("Db against log on "+whoPlaceholder+": "+part+".", m.Name)
 		}
 		if reach.AssumedOutcomes > 0 {
-			left.add(fmt.Sprintf("On %s, %s taken to be refused, as leases, auth or alarms from before the log allow.",
-				whoPlaceholder, prose.Count(reach.AssumedOutcomes, "write")+prose.Pick(reach.AssumedOutcomes, " was", " were")), m.Name)
+			left.add(fmt.Sprintf("On %s, %s taken to have had no effect, as state that no log shows allows.",
+				whoPlaceholder, prose.Count(reach.AssumedOutcomes, "write")+
+					prose.Pick(reach.AssumedOutcomes, " was", " were")), m.Name)
 		}
 		if reach.CompactedKeysChecked > 0 {
 			done.add("Compacted keys on "+whoPlaceholder+" whose last logged write was unconditional.", m.Name)
 		}
 		if m.DB != nil && !m.HasValues() {
-			left.add("Values and log payloads of "+whoPlaceholder+": a digest holds none, so no peer's log was replayed against it.", m.Name)
+			left.add("Values and log payloads of "+whoPlaceholder+
+				": a digest holds none, so no peer's log was replayed against it.", m.Name)
 		}
 	}
 	return done.sentences(), left.sentences()
@@ -79,7 +81,8 @@ func (v *view) pairCoverage(done, left *statements) {
 		case keys.HasWindow() && keys.From <= 1:
 			done.add(fmt.Sprintf("Every record up to revision %d, between %s.", keys.To, whoPlaceholder), both...)
 		case keys.HasWindow():
-			done.add(fmt.Sprintf("The keys at revision %d and every record up to %d, between %s.", keys.From, keys.To, whoPlaceholder), both...)
+			done.add(fmt.Sprintf("The keys at revision %d and every record up to %d, between %s.",
+				keys.From, keys.To, whoPlaceholder), both...)
 		case pair.Link == crosscheck.ByComparison:
 			done.add("A replay of the log that leads to each of "+whoPlaceholder+".", both...)
 		case keys.Equal > 0:
@@ -87,7 +90,8 @@ func (v *view) pairCoverage(done, left *statements) {
 				slices.Reverse(both)
 			}
 			survivors := prose.Count(keys.Equal, "record")
-			done.add(fmt.Sprintf("The %s of %s that compaction has left on %s.", survivors, both[0], whoPlaceholder), both[1])
+			done.add(fmt.Sprintf("The %s of %s that compaction has left on %s.",
+				survivors, both[0], whoPlaceholder), both[1])
 		default:
 			left.add("Db against db for "+whoPlaceholder+": compaction left no record in common.", both...)
 		}
@@ -112,7 +116,8 @@ func (v *view) controlCoverage(done, left *statements) {
 		return p.Keys != nil && p.Relation != crosscheck.Unrelated && p.Relation != crosscheck.Forked
 	}) {
 		if !slices.Contains(compared, m) {
-			left.add("Leases, auth and alarms of "+whoPlaceholder+" against a peer's: no log brings them to one index.", m.Name)
+			left.add("Leases, auth and alarms of "+whoPlaceholder+" against a peer's: no log brings them to one index.",
+				m.Name)
 		}
 	}
 }

@@ -46,10 +46,14 @@ type Leader struct {
 // NewElection reports who held the locks under a prefix.
 func NewElection(in *incident.Incident, election *query.Election, options Options) *Election {
 	v := newView(in, options)
-	e := &Election{SchemaVersion: SchemaVersion, Leaders: []Leader{}, Members: []string{}, Disagreements: []Succession{}, Notes: []string{}}
+	e := &Election{
+		SchemaVersion: SchemaVersion, Leaders: []Leader{},
+		Members: []string{}, Disagreements: []Succession{}, Notes: []string{},
+	}
 	for i, s := range election.Successions {
 		if i > 0 {
-			e.Disagreements = append(e.Disagreements, Succession{crosscheck.Names(s.Members), s.DepartsAt, v.leaders(s.Tenures)})
+			e.Disagreements = append(e.Disagreements,
+				Succession{crosscheck.Names(s.Members), s.DepartsAt, v.leaders(s.Tenures)})
 			continue
 		}
 		e.Members, e.Leaders = crosscheck.Names(s.Members), v.leaders(s.Tenures)
@@ -57,11 +61,12 @@ func NewElection(in *incident.Incident, election *query.Election, options Option
 			e.Notes = append(e.Notes, fmt.Sprintf("Holders before revision %d are compacted.", s.KnownFrom))
 		}
 		if s.Sealed > 0 {
-			e.Notes = append(e.Notes, "The holders of "+prose.Count(s.Sealed, "Lease")+" cannot be read: they are encrypted, damaged or in a digest.")
+			e.Notes = append(e.Notes, "The holders of "+prose.Count(s.Sealed, "Lease")+
+				" cannot be read: they are encrypted, damaged or in a digest.")
 		}
 	}
 	for _, m := range election.Unreadable {
-		e.Notes = append(e.Notes, m.Name+" is left out: some of its revisions cannot be read.")
+		e.Notes = append(e.Notes, m.Name+" is left out: it has no db, or some of its revisions cannot be read.")
 	}
 	return e
 }

@@ -75,7 +75,8 @@ func (v *view) detail(r *request.Request) string {
 	case wal.Alarm:
 		return "list alarms"
 	case wal.AuthChange:
-		return prose.Sentences(r.Auth.Action.String(), v.policy.Name(redact.User, r.Auth.User), v.policy.Name(redact.Role, r.Auth.Role),
+		return prose.Sentences(r.Auth.Action.String(),
+			v.policy.Name(redact.User, r.Auth.User), v.policy.Name(redact.Role, r.Auth.Role),
 			v.policy.KeyText(r.Auth.Permission.Key))
 	case wal.Unknown:
 		if r.Unchecked == request.NestedTooDeep {
@@ -103,13 +104,17 @@ func (v *view) eventText(e member.Event) string {
 	default:
 		return map[member.EventKind]string{
 			member.MemberAdded: "add member ", member.LearnerAdded: "add learner ", member.MemberPromoted: "promote ",
-			member.MemberUpdated: "update the peer URLs of ", member.MemberRemoved: "remove ", member.ForcedRemoval: "--force-new-cluster removes ",
+			member.MemberUpdated: "update the peer URLs of ", member.MemberRemoved: "remove ",
+			member.ForcedRemoval: "--force-new-cluster removes ",
 		}[e.Kind] + who
 	}
 }
 
 func (v *view) operation(op *request.Op) Operation {
-	shown := Operation{Op: [...]string{"nothing", "range", "put", "delete", "txn"}[op.Type], Lease: leaseID(op.Lease), Revision: op.Revision}
+	shown := Operation{
+		Op:    [...]string{"nothing", "range", "put", "delete", "txn"}[op.Type],
+		Lease: leaseID(op.Lease), Revision: op.Revision,
+	}
 	if op.Type != request.Txn {
 		shown.Key = new(v.key(op.Key))
 	}
@@ -124,7 +129,8 @@ func (v *view) operation(op *request.Op) Operation {
 		if compare.Target == request.Value {
 			operand = "<" + prose.Count(len(compare.Value), "byte") + ">"
 		}
-		shown.If = append(shown.If, fmt.Sprintf("%s(%s) %s %s", [...]string{"version", "create", "mod", "value", "lease"}[compare.Target],
+		shown.If = append(shown.If, fmt.Sprintf("%s(%s) %s %s",
+			[...]string{"version", "create", "mod", "value", "lease"}[compare.Target],
 			v.policy.KeyText(compare.Key), [...]string{"=", ">", "<", "!="}[compare.Relation], operand))
 	}
 	for i := range op.Success {
@@ -184,7 +190,8 @@ func (o *Operation) text() string {
 		}
 		branches := branchText(" then ", o.Then) + branchText(" else ", o.Else)
 		// Kubernetes names one long key three times in every update.
-		if writes := o.Writes(); len(o.If) == 1 && len(writes) == 1 && strings.Contains(o.If[0], "("+writes[0].Key.Text()+")") {
+		writes := o.Writes()
+		if len(o.If) == 1 && len(writes) == 1 && strings.Contains(o.If[0], "("+writes[0].Key.Text()+")") {
 			branches = strings.TrimSpace(strings.ReplaceAll(branches+" ", " "+writes[0].Key.Text()+" ", " it "))
 			return text + " " + branches
 		}
@@ -209,7 +216,8 @@ func branchText(word string, branch []Operation) string {
 	}
 	texts := make([]string, len(branch))
 	for i := range branch {
-		if texts[i] = branch[i].text(); branch[i].Op == "txn" {
+		texts[i] = branch[i].text()
+		if branch[i].Op == "txn" {
 			texts[i] = "(" + texts[i] + ")"
 		}
 	}

@@ -37,7 +37,9 @@ func (v *view) events(from, to int64) []*TimelineRow {
 	var rows indexedRows
 	for _, m := range v.Where(func(m *incident.Member) bool { return m.OwnLog() != nil }) {
 		add := func(index uint64, kind, text string) {
-			row := &TimelineRow{Kind: "event", RaftIndex: &index, Revision: prose.Known(m.RevisionAt(index)), Event: kind, Text: text}
+			row := &TimelineRow{
+				Kind: "event", RaftIndex: &index, Revision: prose.Known(m.RevisionAt(index)), Event: kind, Text: text,
+			}
 			if entry := m.Log.Find(index); entry != nil {
 				row.Term = &entry.Term
 			}

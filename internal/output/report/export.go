@@ -36,7 +36,10 @@ func ExportLost(out io.Writer, c *recovery.Choice) error {
 			current[key] = true
 		}
 		for _, write := range loss.Writes {
-			base := exportedWrite{Members: crosscheck.Names(loss.From.Members), RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown"}
+			base := exportedWrite{
+				Members:   crosscheck.Names(loss.From.Members),
+				RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown",
+			}
 			lines := []exportedWrite{base}
 			for i, record := range keys.Revision(write.Revision) {
 				line, key := base, keys.Table.Key(record.Key)

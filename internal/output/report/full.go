@@ -44,7 +44,9 @@ type Lane struct {
 type Mark struct{ Index, Term uint64 }
 
 // NewFullReport adds to a comparison. sums has the SHA-256 of each file.
-func NewFullReport(in *incident.Incident, comparison *Comparison, sums map[*evidence.File]string, tool string, options Options) *FullReport {
+func NewFullReport(
+	in *incident.Incident, comparison *Comparison, sums map[*evidence.File]string, tool string, options Options,
+) *FullReport {
 	v, full := newView(in, options), &FullReport{Comparison: comparison, Tool: tool}
 	full.Events = slices.DeleteFunc(v.events(0, 0), func(row *TimelineRow) bool { return row.Event == "snapshot" })
 	for _, m := range in.Members {

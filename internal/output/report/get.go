@@ -39,7 +39,9 @@ type GetOptions struct {
 }
 
 // StreamKeys emits the keys that a lookup found.
-func StreamKeys(in *incident.Incident, lookup *query.Lookup, options GetOptions, emit func(*KeyValue) error) (*GetSummary, error) {
+func StreamKeys(
+	in *incident.Incident, lookup *query.Lookup, options GetOptions, emit func(*KeyValue) error,
+) (*GetSummary, error) {
 	v := newView(in, options.Options)
 	for i, found := range lookup.Found {
 		if options.CountOnly || v.isOverLimit(i+1) {
@@ -47,36 +49,37 @@ func StreamKeys(in *incident.Incident, lookup *query.Lookup, options GetOptions,
 		}
 		record := found.Record
 		err := emit(&KeyValue{
-			Key: v.key(v.Table.Key(record.Key)), CreateRevision: record.Create, ModRevision: record.Revision, Version: record.Version,
+			Key: v.key(v.Table.Key(record.Key)), CreateRevision: record.Create,
+			ModRevision: record.Revision, Version: record.Version,
 			Lease: leaseID(record.Lease), Salvaged: found.IsSalvaged, Value: v.storedValue(record, !options.Raw),
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	doubts := doubtsOf(lookup)
+	caveats := caveatsOf(lookup)
 	return &GetSummary{
 		Member: lookup.Member.Name, Revision: prose.Known(lookup.Revision), Total: len(lookup.Found),
-		Certain: len(doubts) == 0, Notes: doubts,
+		Certain: len(caveats) == 0, Notes: caveats,
 	}, nil
 }
 
-// doubtsOf words each damage that could change an answer.
-func doubtsOf(lookup *query.Lookup) []string {
+// caveatsOf words each damage that could change an answer.
+func caveatsOf(lookup *query.Lookup) []string {
 	const incomplete, wrong = "The answer may be incomplete or out of date. ", "The answer may be wrong. "
-	db, doubts := lookup.Member.DB, []string{}
+	db, caveats := lookup.Member.DB, []string{}
 	if lookup.HasUnreadable {
-		doubts = append(doubts, incomplete+"Unreadable: "+diagnose.LostRevisions(db.History)+".")
+		caveats = append(caveats, incomplete+"Unreadable: "+diagnose.LostRevisions(db.History)+".")
 	}
 	if lookup.Break != 0 {
-		doubts = append(doubts, wrong+fmt.Sprintf(
+		caveats = append(caveats, wrong+fmt.Sprintf(
 			"The db is corrupt: revision %d is absent or does not follow from the ones before it.", lookup.Break))
 	}
 	if db.BadChecksum {
-		doubts = append(doubts, wrong+"The saved snapshot fails its checksum, so some of its bytes changed.")
+		caveats = append(caveats, wrong+"The saved snapshot fails its checksum, so some of its bytes changed.")
 	}
 	if lookup.LostMeta != nil {
-		doubts = append(doubts, incomplete+"In the db, "+lookup.LostMeta.Reason+".")
+		caveats = append(caveats, incomplete+"In the db, "+lookup.LostMeta.Reason+".")
 	}
-	return doubts
+	return caveats
 }

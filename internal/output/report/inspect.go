@@ -133,7 +133,8 @@ func (v *view) inspected(m *incident.Member) Inspected {
 	for _, peer := range m.Roster {
 		shown := Peer{
 			ID: prose.ID(peer.ID), Name: v.policy.Name(redact.Peer, peer.Name), IsLearner: peer.IsLearner,
-			PeerURLs: v.policy.Names(redact.URL, peer.PeerURLs), ClientURLs: v.policy.Names(redact.URL, peer.ClientURLs),
+			PeerURLs:   v.policy.Names(redact.URL, peer.PeerURLs),
+			ClientURLs: v.policy.Names(redact.URL, peer.ClientURLs),
 		}
 		row.Peers = append(row.Peers, shown)
 		if peer.ID == m.ID() && peer.Name != "" {
@@ -222,7 +223,9 @@ func membership(m *incident.Member) []MembershipStore {
 func (v *view) files(m *incident.Member) []File {
 	files := []File{}
 	if m.DB != nil {
-		files = append(files, File{Kind: "db", Name: v.policy.File(m.DB.File), Size: &m.DB.Size, LastIndex: prose.Known(m.Applied())})
+		files = append(files, File{
+			Kind: "db", Name: v.policy.File(m.DB.File), Size: &m.DB.Size, LastIndex: prose.Known(m.Applied()),
+		})
 	}
 	for _, file := range m.Snaps {
 		row := File{Kind: "snap", Name: v.policy.File(file.File)}
@@ -232,7 +235,9 @@ func (v *view) files(m *incident.Member) []File {
 		files = append(files, row)
 	}
 	for _, segment := range m.Segments {
-		files = append(files, File{"wal", v.policy.File(segment.Name), &segment.Size, prose.Known(segment.First), prose.Known(segment.Last)})
+		files = append(files, File{
+			"wal", v.policy.File(segment.Name), &segment.Size, prose.Known(segment.First), prose.Known(segment.Last),
+		})
 	}
 	return files
 }
@@ -241,7 +246,9 @@ func (v *view) usage(usage query.Usage) ([]Usage, []HotKey) {
 	const hotKeys = 5
 	prefixes, hot := []Usage{}, []HotKey{}
 	for _, p := range limited(usage.Prefixes, v.limit) {
-		prefixes = append(prefixes, Usage{Prefix: v.policy.KeyText(p.Prefix), LiveKeys: p.LiveKeys, Records: p.Records, Bytes: p.Bytes})
+		prefixes = append(prefixes, Usage{
+			Prefix: v.policy.KeyText(p.Prefix), LiveKeys: p.LiveKeys, Records: p.Records, Bytes: p.Bytes,
+		})
 	}
 	for _, k := range limited(usage.Rewritten, min(hotKeys, v.limit)) {
 		hot = append(hot, HotKey{Key: v.key(v.Table.Key(k.Key)), Records: int(k.Records), Bytes: k.Bytes})

@@ -104,7 +104,8 @@ func NewDiff(in *incident.Incident, diff *query.KeyDiff, listRevisionOnly bool, 
 	switch {
 	case keys.Total+keys.RevisionOnly > 0:
 		d.Result = "different"
-		d.Summary = fmt.Sprintf("%s %s %s.", prose.Count(keys.Total, "key"), prose.Pick(keys.Total, "differs", "differ"), at)
+		d.Summary = fmt.Sprintf("%s %s %s.",
+			prose.Count(keys.Total, "key"), prose.Pick(keys.Total, "differs", "differ"), at)
 		if keys.RevisionOnly > 0 {
 			d.Summary += fmt.Sprintf(" %d more only in revision, version or lease.", keys.RevisionOnly)
 		}
@@ -145,7 +146,9 @@ func (v *view) keys(diff *query.KeyDiff, listRevisionOnly bool) Keys {
 		return cmp.Or(byPrefix[y].inContent()-byPrefix[x].inContent(), cmp.Compare(x, y))
 	})
 	for _, prefix := range limited(prefixes, v.limit) {
-		keys.ByPrefix = append(keys.ByPrefix, PrefixCount{Prefix: v.policy.KeyText([]byte(prefix)), Counts: *byPrefix[prefix]})
+		keys.ByPrefix = append(keys.ByPrefix, PrefixCount{
+			Prefix: v.policy.KeyText([]byte(prefix)), Counts: *byPrefix[prefix],
+		})
 	}
 	listed := v.Table.Lowest(slices.Clone(diff.InContent), v.limit)
 	if listRevisionOnly {
@@ -174,7 +177,8 @@ func (c *Counts) add(difference query.Difference) {
 
 func (v *view) difference(diff *query.KeyDiff, key keyspace.KeyID) Difference {
 	d := Difference{
-		Key: v.key(v.Table.Key(key)), Kind: string(diff.Judge(key)), MissingOn: []string{}, UnknownOn: []string{}, Fields: []Field{},
+		Key: v.key(v.Table.Key(key)), Kind: string(diff.Judge(key)),
+		MissingOn: []string{}, UnknownOn: []string{}, Fields: []Field{},
 	}
 	var distinct []*keyspace.Record
 	for _, held := range diff.Members {
@@ -225,7 +229,7 @@ func (v *view) fields(key []byte, first, second *kube.Object) []Field {
 		}
 		fields = append(fields, field)
 	}
-	// What the user meant to change is of more interest than the bookkeeping around it.
+	// What a user changes in an object is listed before Kubernetes' own bookkeeping.
 	isBookkeeping := func(f Field) int { return strings.Count(strings.SplitN(f.Path, ".", 2)[0], "metadata") }
 	slices.SortStableFunc(fields, func(x, y Field) int { return isBookkeeping(x) - isBookkeeping(y) })
 	if len(fields) == 0 {

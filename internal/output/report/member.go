@@ -128,7 +128,7 @@ func sourceOf(m *incident.Member) string {
 	switch {
 	case m.Files.Digest != nil:
 		return "digest"
-	case m.IsDataDir || m.LacksDB || m.DB != nil && m.Log != nil:
+	case m.IsDataDir, m.LacksDB, m.DB != nil && m.Log != nil:
 		return "data-dir"
 	case m.DB == nil:
 		return "wal"
@@ -201,7 +201,8 @@ func coverageOf(m *incident.Member, result *logcheck.Result) Coverage {
 		c.NotChecked = append(c.NotChecked, fmt.Sprintf("revisions up to %d (%s)", first, whyNoStart(m, first)))
 	}
 	if a.End() < m.Applied() && len(result.Gaps) == 0 {
-		c.NotChecked = append(c.NotChecked, prose.Span("entry", a.End()+1, m.Applied())+", which the log lacks or which follow a gap")
+		c.NotChecked = append(c.NotChecked,
+			prose.Span("entry", a.End()+1, m.Applied())+", which the log lacks or which follow a gap")
 	}
 	c.NotChecked = slices.Compact(c.NotChecked)
 	return c

@@ -62,22 +62,28 @@ type Quorum struct {
 }
 
 // NewRecovery words a plan. snapshot is nil if none was written.
-func NewRecovery(in *incident.Incident, verdict diagnose.Verdict, plan *recovery.Plan, snapshot *Snapshot, options Options) *Recovery {
+func NewRecovery(
+	in *incident.Incident, verdict diagnose.Verdict, plan *recovery.Plan, snapshot *Snapshot, options Options,
+) *Recovery {
 	v := newView(in, options)
 	r := &Recovery{
-		SchemaVersion: SchemaVersion, Verdict: verdict, NeedsChoice: plan.Base == nil, BothSidesWrote: plan.BothSidesWrote(),
+		SchemaVersion: SchemaVersion, Verdict: verdict,
+		NeedsChoice: plan.Base == nil, BothSidesWrote: plan.BothSidesWrote(),
 		Keep: []string{}, Rebuild: []string{}, Choices: []Choice{}, Snapshot: snapshot, Steps: []Step{},
 	}
 	for _, choice := range plan.Choices {
 		r.Choices = append(r.Choices, v.choice(choice, choice == plan.Kept))
 	}
 	if r.NeedsChoice {
-		r.Summary = "the evidence cannot say which side is right. Weigh the losses below, then run again with --keep NAME."
+		r.Summary = "the evidence cannot say which side is right. Weigh the losses below, " +
+			"then run again with --keep NAME."
 		return r
 	}
 	r.Keep, r.Rebuild = crosscheck.Names(plan.Good), crosscheck.Names(plan.Bad)
 	if len(r.Keep) == 0 && plan.Kept != nil {
-		r.Keep = crosscheck.Names(slices.DeleteFunc(slices.Clone(plan.Kept.Members), func(m *incident.Member) bool { return slices.Contains(plan.Bad, m) }))
+		r.Keep = crosscheck.Names(slices.DeleteFunc(slices.Clone(plan.Kept.Members), func(m *incident.Member) bool {
+			return slices.Contains(plan.Bad, m)
+		}))
 	}
 	slices.Sort(r.Keep)
 	if q := plan.Quorum(); q != nil {
@@ -97,7 +103,8 @@ func NewRecovery(in *incident.Incident, verdict diagnose.Verdict, plan *recovery
 
 func (v *view) choice(choice *recovery.Choice, isKept bool) Choice {
 	c := Choice{
-		Members: crosscheck.Names(choice.Members), IsKept: isKept, Revision: choice.Lineage.History.Head, Standing: "not shown wrong",
+		Members: crosscheck.Names(choice.Members), IsKept: isKept,
+		Revision: choice.Lineage.History.Head, Standing: "not shown wrong",
 		Lost: []LostWrite{}, CurrentKeys: []Key{}, Locks: []Key{},
 	}
 	slices.Sort(c.Members)
@@ -127,14 +134,17 @@ func (v *view) choice(choice *recovery.Choice, isKept bool) Choice {
 
 // lostWrite words a write by its record if it has just one, and else by its request.
 func (v *view) lostWrite(from *recovery.Choice, write incident.Write) LostWrite {
-	row := LostWrite{Members: crosscheck.Names(from.Members), RaftIndex: prose.Known(write.Index), Revision: write.Revision}
+	row := LostWrite{
+		Members: crosscheck.Names(from.Members), RaftIndex: prose.Known(write.Index), Revision: write.Revision,
+	}
 	for _, m := range v.Where(func(m *incident.Member) bool { return m.Log != nil && m.Log == from.Lineage.Log }) {
 		if entry := m.Log.Find(write.Index); entry != nil {
 			request := v.describe(m, entry)
 			row.Request, row.ReceivedBy = request.Brief(), request.ReceivedBy
 		}
 	}
-	if records := from.Lineage.History.Revision(write.Revision); len(records) == 1 || len(records) > 0 && row.Request == "" {
+	records := from.Lineage.History.Revision(write.Revision)
+	if len(records) == 1 || len(records) > 0 && row.Request == "" {
 		verb := "put "
 		if records[0].Tombstone {
 			verb = "delete "

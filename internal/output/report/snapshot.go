@@ -88,14 +88,17 @@ func shortfallText(s recovery.Shortfall, source *incident.Member) string {
 	case recovery.LogEndUnreadable:
 		return fmt.Sprintf("the log cannot be read after entry %d, and later entries may have been committed", s.Index)
 	case recovery.UnknownRequest:
-		return fmt.Sprintf("entry %d is a request that this release does not know, so the snapshot stops before it", s.Index)
+		return fmt.Sprintf("entry %d is a request that this release does not know, so the snapshot stops before it",
+			s.Index)
 	case recovery.GuessedOutcomes:
 		return "the outcome of some writes is a guess, because no db or log shows " + s.Variants.String()
 	case recovery.LaterAuth:
-		return fmt.Sprintf("users and roles are those of entry %d, because their earlier state is in no backup", s.Index)
+		return fmt.Sprintf("users and roles are those of entry %d, because their earlier state is in no backup",
+			s.Index)
 	case recovery.AuthChangesLeftOut:
 		return fmt.Sprintf("changes to users and roles after entry %d are left out", s.Index)
 	default:
-		return fmt.Sprintf("the TTL of %s is in no db or log, and was set to %d seconds", prose.Count(s.Count, "lease"), recovery.FallbackTTL)
+		return fmt.Sprintf("the TTL of %s is in no db or log, and was set to %d seconds",
+			prose.Count(s.Count, "lease"), recovery.FallbackTTL)
 	}
 }

@@ -49,7 +49,9 @@ func (v *view) steps(plan *recovery.Plan, r *Recovery) []Step {
 	}
 	line := plan.Base.Release()
 	etcdctl := etcdctl(line)
-	steps := []Step{step("Keep these copies, and leave every original data dir on its disk until the cluster is verified.")}
+	steps := []Step{
+		step("Keep these copies, and leave every original data dir on its disk until the cluster is verified."),
+	}
 	if replace {
 		steps = append(steps, v.replaceSteps(plan, etcdctl)...)
 	} else {
@@ -65,7 +67,8 @@ func (v *view) steps(plan *recovery.Plan, r *Recovery) []Step {
 }
 
 func (v *view) peerWords(peer bolt.Member) (name, urls string) {
-	return cmp.Or(v.policy.Name(redact.Peer, peer.Name), "NAME"), cmp.Or(strings.Join(v.policy.Names(redact.URL, peer.PeerURLs), ","), "PEER_URL")
+	return cmp.Or(v.policy.Name(redact.Peer, peer.Name), "NAME"),
+		cmp.Or(strings.Join(v.policy.Names(redact.URL, peer.PeerURLs), ","), "PEER_URL")
 }
 
 func (v *view) replaceSteps(plan *recovery.Plan, etcdctl string) []Step {
@@ -74,7 +77,8 @@ func (v *view) replaceSteps(plan *recovery.Plan, etcdctl string) []Step {
 	var done []uint64
 	for _, m := range plan.Bad {
 		peer, listed := v.peerOf(plan, m)
-		if peer.ID != 0 && (slices.Contains(done, peer.ID) || slices.ContainsFunc(plan.Good, func(good *incident.Member) bool { return good.ID() == peer.ID })) {
+		isPeer := func(good *incident.Member) bool { return good.ID() == peer.ID }
+		if peer.ID != 0 && (slices.Contains(done, peer.ID) || slices.ContainsFunc(plan.Good, isPeer)) {
 			continue
 		}
 		done = append(done, peer.ID)
@@ -89,13 +93,16 @@ func (v *view) replaceSteps(plan *recovery.Plan, etcdctl string) []Step {
 		if peer.IsLearner {
 			add += " --learner"
 		}
-		steps = append(steps, step(fmt.Sprintf("Replace %s: run this against a good member, move its data dir and WAL aside, start it with "+
-			"--initial-cluster-state=existing and the settings that are printed, and wait until it has caught up.", m.Name), append(commands, add)...))
+		steps = append(steps, step(fmt.Sprintf("Replace %s: run this against a good member, "+
+			"move its data dir and WAL aside, start it with "+
+			"--initial-cluster-state=existing and the settings that are printed, and wait until it has caught up.",
+			m.Name), append(commands, add)...))
 	}
 	return steps
 }
 
-// peerOf finds a member in the kept side's roster. One that lost its WAL is the only peer left over.
+// peerOf finds a member in the kept side's roster. A member without a WAL has no ID, and is taken
+// to be the one peer that no other member accounts for.
 func (v *view) peerOf(plan *recovery.Plan, m *incident.Member) (peer bolt.Member, listed bool) {
 	if peer, listed = plan.Base.Peer(m.ID()); listed {
 		return peer, true
@@ -105,7 +112,9 @@ func (v *view) peerOf(plan *recovery.Plan, m *incident.Member) (peer bolt.Member
 		peer.ID = m.ID()
 		return peer, false
 	}
-	unclaimed := slices.DeleteFunc(slices.Clone(plan.Base.Roster), func(peer bolt.Member) bool { return v.WithID(peer.ID) != nil })
+	unclaimed := slices.DeleteFunc(slices.Clone(plan.Base.Roster), func(peer bolt.Member) bool {
+		return v.WithID(peer.ID) != nil
+	})
 	if len(unclaimed) == 1 && len(plan.Good)+len(plan.Bad) == len(plan.Base.Roster) {
 		return unclaimed[0], true
 	}
@@ -121,7 +130,8 @@ func (v *view) restoreSteps(plan *recovery.Plan, r *Recovery, etcdctl string) []
 		file, drop = r.Snapshot.File, r.Snapshot.RevisionDrop
 	} else {
 		if r.Quorum != nil && r.Quorum.MayHold {
-			steps = append(steps, step("Run this again with the other members too. Go on only if they are lost or wrong."))
+			steps = append(steps, step(
+				"Run this again with the other members too. Go on only if they are lost or wrong."))
 		}
 		steps = append(steps, step("Write a snapshot: run this command again with --output "+file+"."))
 	}
@@ -149,8 +159,10 @@ func (v *view) restoreSteps(plan *recovery.Plan, r *Recovery, etcdctl string) []
 	}
 	for _, voter := range voters {
 		name, urls := v.peerWords(voter)
-		commands = append(commands, fmt.Sprintf("%s snapshot restore %s --name %s --data-dir %s --initial-advertise-peer-urls %s --initial-cluster %s --initial-cluster-token recovered-%d%s",
-			tool, shellWord(file), shellWord(name), shellWord(name+".restored"), shellWord(urls), shellWord(strings.Join(cluster, ",")), v.highestRevision(), bumpFlags))
+		commands = append(commands, fmt.Sprintf("%s snapshot restore %s --name %s --data-dir %s "+
+			"--initial-advertise-peer-urls %s --initial-cluster %s --initial-cluster-token recovered-%d%s",
+			tool, shellWord(file), shellWord(name), shellWord(name+".restored"),
+			shellWord(urls), shellWord(strings.Join(cluster, ",")), v.highestRevision(), bumpFlags))
 	}
 	return append(steps, step(text, commands...))
 }

@@ -67,7 +67,9 @@ type timeline struct {
 }
 
 // StreamTimeline emits the members' revisions side by side.
-func StreamTimeline(in *incident.Incident, answers Timeline, options Options, emit func(*TimelineRow) error) (*TimelineSummary, error) {
+func StreamTimeline(
+	in *incident.Incident, answers Timeline, options Options, emit func(*TimelineRow) error,
+) (*TimelineSummary, error) {
 	t := &timeline{view: newView(in, options), emit: emit}
 	summary := &TimelineSummary{Notes: t.gaps(answers)}
 	if in.First != nil {
@@ -101,7 +103,8 @@ func (t *timeline) gaps(answers Timeline) []string {
 	var notes statements
 	for _, h := range answers.Histories {
 		if from := h.WholeFrom(); from > max(answers.From, 1) {
-			notes.add(fmt.Sprintf("On %s, revisions up to %d are compacted: only each key's last value is left.", whoPlaceholder, from), h.Name)
+			notes.add(fmt.Sprintf("On %s, revisions up to %d are compacted: only each key's last value is left.",
+				whoPlaceholder, from), h.Name)
 		}
 		if len(h.DB.History.Lost) > 0 {
 			notes.add("Some revisions of "+whoPlaceholder+" cannot be read.", h.Name)
@@ -167,7 +170,10 @@ func (t *timeline) requests(logged []query.LoggedRequest) []*TimelineRow {
 	var rows indexedRows
 	for _, l := range logged {
 		request := t.describe(l.Member, &l.Entry)
-		row := &TimelineRow{Kind: "request", RaftIndex: &l.Entry.Index, Term: &l.Entry.Term, ReceivedBy: request.ReceivedBy, Text: request.Text()}
+		row := &TimelineRow{
+			Kind: "request", RaftIndex: &l.Entry.Index, Term: &l.Entry.Term,
+			ReceivedBy: request.ReceivedBy, Text: request.Text(),
+		}
 		if outcome := l.Member.Alignment().Outcome(l.Entry.Index); outcome == model.Skipped {
 			row.Text += ": " + outcome.String()
 		}

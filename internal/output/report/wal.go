@@ -71,11 +71,14 @@ type Log[Visit any] struct {
 }
 
 // eachLog lists the members one after the other. count adds a row to the totals, and says whether it is shown.
-func (v *view) eachLog(totalsOnly bool, list func(m *incident.Member, count func(kind string, bytes int64) bool) error) (*LogSummary, error) {
+func (v *view) eachLog(
+	totalsOnly bool, list func(m *incident.Member, count func(kind string, bytes int64) bool) error,
+) (*LogSummary, error) {
 	summary := &LogSummary{Totals: []TypeTotal{}, Notes: []string{}}
 	for _, m := range v.Members {
+		lacksPayloads := m.Log != nil && len(m.Segments) > 0 && !m.HasPayloads()
 		switch {
-		case m.Files.Digest != nil || m.Log != nil && len(m.Segments) > 0 && !m.HasPayloads():
+		case m.Files.Digest != nil || lacksPayloads:
 			return nil, errors.New(m.Name + " is a digest, which holds no log payloads")
 		case m.Log == nil:
 			summary.Notes = append(summary.Notes, m.Name+" has no WAL.")
@@ -90,7 +93,8 @@ func (v *view) eachLog(totalsOnly bool, list func(m *incident.Member, count func
 			return nil, err
 		}
 		for _, damage := range m.Log.Damage {
-			summary.Notes = append(summary.Notes, fmt.Sprintf("%s: %s after entry %d: %s (%s, offset %d).", m.Name, damage.Kind,
+			summary.Notes = append(summary.Notes, fmt.Sprintf("%s: %s after entry %d: %s (%s, offset %d).",
+				m.Name, damage.Kind,
 				damage.After, damage.Reason, v.policy.File(m.Segments[damage.Segment].Name), damage.Offset))
 		}
 	}
@@ -98,7 +102,9 @@ func (v *view) eachLog(totalsOnly bool, list func(m *incident.Member, count func
 }
 
 // StreamEntries emits entries with what each did, member by member.
-func StreamEntries(in *incident.Incident, log Log[query.EntryVisit], options Options, emit func(*EntryRow) error) (*LogSummary, error) {
+func StreamEntries(
+	in *incident.Incident, log Log[query.EntryVisit], options Options, emit func(*EntryRow) error,
+) (*LogSummary, error) {
 	v := newView(in, options)
 	return v.eachLog(log.TotalsOnly, func(m *incident.Member, count func(string, int64) bool) error {
 		return log.List(m, func(entry *wal.Entry, status query.Status) error {
@@ -106,7 +112,8 @@ func StreamEntries(in *incident.Incident, log Log[query.EntryVisit], options Opt
 				return nil
 			}
 			row := &EntryRow{
-				Member: m.Name, RaftIndex: entry.Index, Term: entry.Term, Status: string(status), Request: v.describe(m, entry),
+				Member: m.Name, RaftIndex: entry.Index, Term: entry.Term,
+				Status: string(status), Request: v.describe(m, entry),
 				Outcome: "not applied", File: v.policy.File(m.Segments[entry.Segment].Name), Offset: entry.Offset,
 			}
 			if status == query.Committed {
@@ -118,7 +125,9 @@ func StreamEntries(in *incident.Incident, log Log[query.EntryVisit], options Opt
 }
 
 // StreamRecords emits the frames of the WAL files, member by member.
-func StreamRecords(in *incident.Incident, log Log[query.RecordVisit], options Options, emit func(*RecordRow) error) (*LogSummary, error) {
+func StreamRecords(
+	in *incident.Incident, log Log[query.RecordVisit], options Options, emit func(*RecordRow) error,
+) (*LogSummary, error) {
 	v := newView(in, options)
 	return v.eachLog(log.TotalsOnly, func(m *incident.Member, count func(string, int64) bool) error {
 		return log.List(m, func(record wal.Record) error {
@@ -126,7 +135,8 @@ func StreamRecords(in *incident.Incident, log Log[query.RecordVisit], options Op
 				return nil
 			}
 			row := &RecordRow{
-				Member: m.Name, File: v.policy.File(m.Segments[record.Segment].Name), Offset: record.Offset, Size: record.Size,
+				Member: m.Name, File: v.policy.File(m.Segments[record.Segment].Name),
+				Offset: record.Offset, Size: record.Size,
 				Type: record.Type, CRC: fmt.Sprintf("%08x", record.CRC),
 			}
 			switch record.Type {

@@ -85,24 +85,26 @@ func isTiedAt(m *Member, index uint64) bool {
 }
 
 // countWithoutLog handles two dbs of one cluster that no log ties together. Revisions only rise along
-// a log, so the higher index cannot have the lower head, unless a restore began a new log.
+// a log, so an index that is no lower cannot have the lower head, unless a restore began a new log.
 func (p *Pair) countWithoutLog() {
 	lower, higher := p.byHead()
 	head, state := lower.DB.History.Head, higher.DB.State
-	if head == higher.DB.History.Head || lower.Applied() <= higher.Applied() || higher.Applied() == 0 {
+	if head == higher.DB.History.Head || lower.Applied() < higher.Applied() || higher.Applied() == 0 {
 		return
 	}
-	// An entry makes at most one revision, and terms only rise.
-	hasInherited := higher.DB.History.Head > int64(higher.Applied()) || head > int64(lower.Applied())
+	isAfterRestore := hasInherited(higher) && !hasInherited(lower) || higher.RestoredAt() != 0
 	hasTermGoneBack := lower.DB.State.Term != 0 && lower.DB.State.Term < state.Term
 	switch {
-	case p.CountsApart() || higher.RestoredAt() != 0 || hasInherited || hasTermGoneBack:
-	case lower.DB.Saved || p.Keys.Equal == 0:
-		p.isUncounted = true // the other may have been restored from this very file
+	case p.CountsApart() || isAfterRestore || hasTermGoneBack:
+	case lower.DB.Saved || hasInherited(lower) || p.Keys.Equal == 0:
+		p.isUncounted = true // the other may have been restored from it
 	default:
 		p.CountMismatch = &RevisionCountMismatch{At: proof.AtOrBefore(head + 1)}
 	}
 }
+
+// hasInherited reports whether a db holds revisions from before a restore: an entry makes at most one.
+func hasInherited(m *Member) bool { return m.DB.History.Head > int64(m.Applied()) }
 
 // countFromBehind checks the member that has applied more, by walking it from the other's head.
 func (c *Comparison) countFromBehind(ctx context.Context, pair *Pair) error {

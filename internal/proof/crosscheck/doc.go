@@ -14,7 +14,7 @@
 //
 //  1. A member has [Blame] only if a log proves it wrong, or if it holds the records of one that has.
 //     A majority, the leader and the highest revision prove nothing: bad data spreads by snapshot.
-//  2. Indexes of two members are compared only if their Relation is [SameLog].
+//  2. An index means the same entry on two members only if their Relation is [SameLog].
 //  3. That nothing differs is an all-clear only as far as a comparison was made: see [Link].
 //  4. A [Comparison] does not change once it is returned.
 package crosscheck

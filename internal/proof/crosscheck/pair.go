@@ -105,8 +105,14 @@ func (p *Pair) relate() Relation {
 	return Unknown
 }
 
+// haveAppliedOneEntry goes by index and term. A restore counts both anew, so they can be equal by chance;
+// a backup's history is then a prefix of the restored cluster's.
 func (p *Pair) haveAppliedOneEntry() bool {
-	return p.A.Applied() != 0 && p.A.Applied() == p.B.Applied() && p.A.DB.State.Term == p.B.DB.State.Term
+	isLevel := p.A.Applied() != 0 && p.A.Applied() == p.B.Applied() && p.A.DB.State.Term == p.B.DB.State.Term
+	lower, higher := p.byHead()
+	isPrefix := p.Keys.Differs == 0 && lower.DB.History.Head < higher.DB.History.Head
+	mayBeRestored := lower.Log == nil || higher.RestoredAt() != 0 || hasInherited(higher)
+	return isLevel && (!isPrefix || !mayBeRestored)
 }
 
 // isOtherCluster goes by the cluster IDs in the logs. A db has none, so there it goes by the members.

@@ -113,25 +113,28 @@ func (c *Comparison) findLogFor(ctx context.Context, m *Member) error {
 	return nil
 }
 
-// checkFromPeerDBs uses a peer's db as the start that a purged log lacks.
+// checkFromPeerDBs uses a peer's db as the start that a purged log lacks. The earliest covers the most.
 func (c *Comparison) checkFromPeerDBs(ctx context.Context) error {
-	for _, pair := range c.Pairs {
-		if !isCheckable(pair.A) || !isCheckable(pair.B) || pair.Relation != SameLog && pair.Relation != Unknown {
-			continue
-		}
-		for _, m := range []*Member{pair.A, pair.B} {
-			var err error
-			switch peer := pair.Other(m); {
-			case m.Best().HasKnownStart() || !isSound(peer):
-			case peer.DB.History.Head < m.DB.History.Compacted:
-				err = c.replayAcrossGap(ctx, pair, m)
-			case pair.Keys.Differs != 0 && pair.Relation == SameLog && !isLocatedBy(m.Best(), pair.Keys.Differs):
-				err = c.replayFromPeerPast(ctx, m, peer)
-			}
-			if err != nil {
+	peers := c.Where(isCheckable)
+	slices.SortStableFunc(peers, func(a, b *Member) int { return cmp.Compare(a.Applied(), b.Applied()) })
+	for _, m := range peers {
+		for _, peer := range peers {
+			if err := c.checkFromPeerDB(ctx, m, peer); err != nil {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+func (c *Comparison) checkFromPeerDB(ctx context.Context, m, peer *Member) error {
+	switch pair := c.Pair(m, peer); {
+	case pair == nil || pair.Relation != SameLog && pair.Relation != Unknown:
+	case m.Best().HasKnownStart() || !isSound(peer):
+	case peer.DB.History.Head < m.DB.History.Compacted:
+		return c.replayAcrossGap(ctx, pair, m)
+	case pair.Keys.Differs != 0 && pair.Relation == SameLog && !isLocatedBy(m.Best(), pair.Keys.Differs):
+		return c.replayFromPeerPast(ctx, m, peer)
 	}
 	return nil
 }

@@ -1,10 +1,13 @@
 package logcheck
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 )
 
 // attempt is a replay of the compacted part of the history, held against the db.
@@ -91,11 +94,40 @@ func (s *search) conclude(faultless *attempt, fits []fitting) *Result {
 			a.outcomes[index-a.start] = model.Skipped
 		}
 	}
+	if erased := s.erasedInput(faultless, fault); erased != 0 {
+		fault.At = fault.At.Or(proof.At(erased, 0))
+	}
 	result.putFirst(fault, s.c.start)
 	if drift, isDrift := one.supposing.(authDrift); isDrift && result.AuthRevision != 0 {
 		result.AuthRevision -= drift.by
 	}
 	return result
+}
+
+// erasedInput returns the earliest revision whose value the fault's entry compares or copies, and that
+// compaction has erased; or 0. Had that value been altered, the entry would have gone just as wrong.
+func (s *search) erasedInput(faultless *attempt, fault Fault) (erased int64) {
+	if fault.At.Index == 0 || fault.Kind != Skipped && fault.Kind != Altered {
+		return 0
+	}
+	before := faultless.Alignment.revisionAfter(fault.At.Index - 1)
+	reads := func(key []byte) {
+		input := faultless.History.Get(s.c.db.Table.Intern(key), before)
+		if input != nil && s.c.db.Get(input.Key, input.Revision) == nil {
+			erased = min(cmp.Or(erased, input.Revision), input.Revision)
+		}
+	}
+	s.c.step(fault.At.Index).Op.Each(func(op *request.Op, _ int) {
+		for _, compare := range op.Compares {
+			if compare.Target == request.Value && fault.Kind == Skipped {
+				reads(compare.Key)
+			}
+		}
+		if op.IgnoreValue && fault.Kind == Altered {
+			reads(op.Key)
+		}
+	})
+	return erased
 }
 
 // writeOf returns the record that shows a fit's fault, or nil if the entry says which.

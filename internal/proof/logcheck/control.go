@@ -6,6 +6,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -19,6 +20,9 @@ func (c *checker) checkControl(result *Result, dictated *model.ControlState) {
 	db := member.Backend{State: c.state}
 	if result.HasKnownStart() && dictated.Auth != nil && db.CanReadAuth() {
 		c.checkAuth(result, dictated)
+	}
+	if c.headIsAnchor && result.FaultCount == 0 {
+		c.findRefusedWrite(result, dictated.Clone())
 	}
 	// An old db's buckets may even show an entry that the log does not know to be committed.
 	uncommitted := c.countAfter(c.log.Last, wal.LeaseGrant) + c.countAfter(c.log.Last, wal.LeaseRevoke)
@@ -61,27 +65,46 @@ func (c *checker) checkAuth(result *Result, dictated *model.ControlState) {
 	pending := c.countAfter(c.end, wal.AuthChange)
 	result.AuthRevision = dictated.Auth.Revision + pending
 	result.AuthDiffers = pending == 0 && !dictated.Auth.SameRules(model.NewAuth(c.state.Auth))
-	hasDrifted := c.state.Auth.Enabled && c.state.Auth.Revision > result.AuthRevision
-	if hasDrifted && c.headIsAnchor && result.FaultCount == 0 {
-		c.findDeniedWrite(result, dictated.Clone())
-	}
 }
 
-// findDeniedWrite looks past the applied index of a db whose auth revision has drifted. Up to 3.4
-// refusals do not move that index, so a member that denies every write would pass for lagging.
-func (c *checker) findDeniedWrite(result *Result, control *model.ControlState) {
-	for index := c.end + 1; index <= c.log.Last; index++ {
+// findRefusedWrite looks past the applied index of a db whose alarms or auth are not what the log
+// dictates. A refusal need not move the stored index, so a member that refuses every write would pass
+// for lagging.
+func (c *checker) findRefusedWrite(result *Result, dictated *model.ControlState) {
+	stored := model.ControlStateOf(c.state)
+	for index := c.end + 1; index <= c.log.Last && !c.interrupted(index); index++ {
 		step := c.step(index)
-		effect := c.model.Predict(step, c.at(c.db.Head), control)
+		effect := c.model.Predict(step, c.at(c.db.Head), dictated)
 		if len(effect.Writes) == 0 || effect.RefusedWith(0) {
-			control.Apply(step, model.Refusal(step, effect))
+			dictated.Apply(step, model.Refusal(step, effect))
+			if step.Kind == wal.Alarm {
+				stored.Apply(step, model.No)
+			}
 			continue
 		}
-		if effect.MustWrite() && step.Kind != wal.LeaseRevoke && step.AuthRevision < c.state.Auth.Revision {
-			fault := Fault{Kind: Skipped, At: proof.At(c.db.Head+1, index), Count: 1}
-			fault.Entry = c.describe(index, &effect.Writes[0])
+		write := effect.Writes[0]
+		if effect.MustWrite() && step.Kind != wal.LeaseRevoke && c.refusesForItsState(result, step, stored) {
+			fault := Fault{Kind: Skipped, At: proof.At(c.db.Head+1, index), Entry: c.describe(index, &write), Count: 1}
 			result.Faults, result.FaultCount = []Fault{fault}, 1
 		}
 		return
+	}
+}
+
+// refusesForItsState reports whether the db's own alarms or auth refuse a write that the log's allow.
+func (c *checker) refusesForItsState(result *Result, step *raftlog.Step, stored *model.ControlState) bool {
+	auth := c.state.Auth
+	hasDrifted := auth.Enabled && result.AuthRevision != 0 && auth.Revision > result.AuthRevision
+	if hasDrifted && step.AuthRevision < auth.Revision {
+		return true
+	}
+	effect := c.model.Predict(step, c.at(c.db.Head), stored)
+	switch effect.Outcome(effect.RefusedWith(0)) {
+	case model.NoSpace, model.CorruptAlarm:
+		return true
+	case model.Denied:
+		return result.AuthDiffers
+	default:
+		return false
 	}
 }

@@ -71,6 +71,8 @@ type Entry struct {
 	// Key is one that it writes, or one that shows the fault if there is no entry.
 	Key      []byte
 	IsDelete bool
+	// Lease is one that it attaches a key to, or 0.
+	Lease int64
 	// Anonymous and AuthRevision are from the request's header.
 	Anonymous    bool
 	AuthRevision uint64
@@ -88,6 +90,9 @@ func (c *checker) describe(index uint64, write *keyspace.Record) Entry {
 	step := c.step(index)
 	entry.Request, entry.Term = step.Kind, step.Entry.Term
 	entry.Anonymous, entry.AuthRevision = step.User == "", step.AuthRevision
+	if write != nil {
+		entry.Lease = write.Lease
+	}
 	if writes := step.Op.Writes(); write == nil && len(writes) > 0 {
 		entry.Key, entry.IsDelete = bytes.Clone(writes[0].Key), writes[0].Type == request.Delete
 	}

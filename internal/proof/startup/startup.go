@@ -80,7 +80,7 @@ func inDB(m *member.Member) []Obstacle {
 	if m.DB == nil || m.DB.Size == 0 && m.Log != nil {
 		return nil
 	}
-	var fatal, doubtful []Obstacle
+	var fatal, uncertain []Obstacle
 	if m.DB.BadChecksum {
 		fatal = append(fatal, Obstacle{Kind: BadChecksum})
 	}
@@ -99,13 +99,13 @@ func inDB(m *member.Member) []Obstacle {
 			found.Kind = BadPageLink
 		default:
 			found.Kind = OtherDBDamage
-			doubtful = append(doubtful, found)
+			uncertain = append(uncertain, found)
 			continue
 		}
 		fatal = append(fatal, found)
 	}
 	// A start reads every page, so it meets the fatal ones whatever lies before them.
-	return append(fatal, doubtful...)
+	return append(fatal, uncertain...)
 }
 
 // missingPart returns why there is no db and WAL to line up, or 0.

@@ -72,5 +72,7 @@ func (c *Credentials) Apply(entries *raftlog.Contiguous, step *raftlog.Step) err
 }
 
 func (c *Credentials) user(name string, roles []string) *authpb.User {
-	return &authpb.User{Name: []byte(name), Roles: roles, Password: c.users[name].GetPassword(), Options: c.users[name].GetOptions()}
+	return &authpb.User{
+		Name: []byte(name), Roles: roles, Password: c.users[name].GetPassword(), Options: c.users[name].GetOptions(),
+	}
 }

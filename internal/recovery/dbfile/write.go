@@ -91,12 +91,14 @@ func (s *Contents) writeRecords(bucket *bbolt.Bucket, next int) (int, error) {
 			continue
 		}
 		record := s.Keys.At(next)
-		key, stored := revisionKey(record.Revision, int64(record.Sub)), &mvccpb.KeyValue{Key: s.Keys.Table.Key(record.Key)}
+		key := revisionKey(record.Revision, int64(record.Sub))
+		stored := &mvccpb.KeyValue{Key: s.Keys.Table.Key(record.Key)}
 		var err error
 		if record.Tombstone {
 			key = append(key, 't')
 		} else {
-			stored.CreateRevision, stored.ModRevision, stored.Version, stored.Lease = record.Create, record.Revision, record.Version, record.Lease
+			stored.CreateRevision, stored.ModRevision = record.Create, record.Revision
+			stored.Version, stored.Lease = record.Version, record.Lease
 			stored.Value, err = s.Keys.Table.Value(record)
 		}
 		if err := errors.Join(err, putMessage(bucket, key, stored)); err != nil {
@@ -116,7 +118,10 @@ func putMessage(bucket *bbolt.Bucket, key []byte, message proto.Message) error {
 // keep the old members beside it.
 func (s *Contents) writeControlBuckets(tx *bbolt.Tx) error {
 	buckets := map[string]*bbolt.Bucket{}
-	for _, name := range []string{"alarm", "auth", "authRoles", "authUsers", "cluster", "key", "lease", "members", "members_removed", "meta"} {
+	names := []string{
+		"alarm", "auth", "authRoles", "authUsers", "cluster", "key", "lease", "members", "members_removed", "meta",
+	}
+	for _, name := range names {
 		var err error
 		if buckets[name], err = tx.CreateBucket([]byte(name)); err != nil {
 			return err
@@ -145,15 +150,20 @@ func (s *Contents) writeControlBuckets(tx *bbolt.Tx) error {
 	for name, permissions := range s.Auth.Roles {
 		role := &authpb.Role{Name: []byte(name)}
 		for _, p := range permissions {
-			role.KeyPermission = append(role.KeyPermission, &authpb.Permission{PermType: authpb.Permission_Type(p.Type), Key: p.Key, RangeEnd: p.RangeEnd})
+			role.KeyPermission = append(role.KeyPermission, &authpb.Permission{
+				PermType: authpb.Permission_Type(p.Type), Key: p.Key, RangeEnd: p.RangeEnd,
+			})
 		}
 		errs = append(errs, putMessage(buckets["authRoles"], []byte(name), role))
 	}
 	for _, lease := range s.Leases {
-		errs = append(errs, putMessage(buckets["lease"], number(uint64(lease.ID)), &leasepb.Lease{ID: lease.ID, TTL: lease.TTL}))
+		errs = append(errs,
+			putMessage(buckets["lease"], number(uint64(lease.ID)), &leasepb.Lease{ID: lease.ID, TTL: lease.TTL}))
 	}
 	for _, alarm := range s.Alarms {
-		key, err := proto.Marshal(&etcdserverpb.AlarmMember{MemberID: alarm.Member, Alarm: etcdserverpb.AlarmType(alarm.Type)})
+		key, err := proto.Marshal(&etcdserverpb.AlarmMember{
+			MemberID: alarm.Member, Alarm: etcdserverpb.AlarmType(alarm.Type),
+		})
 		errs = append(errs, err, buckets["alarm"].Put(key, nil))
 	}
 	return errors.Join(errs...)
@@ -193,7 +203,9 @@ func (s *Contents) readBack(ctx context.Context, file io.ReaderAt, size int64) e
 	}
 	skipCompacted()
 	isWhole := next == s.Keys.Len() && sound && len(scan.Damage)+len(state.Damage) == 0
-	leases := slices.SortedFunc(slices.Values(state.Leases), func(a, b bolt.Lease) int { return cmp.Compare(a.ID, b.ID) })
+	leases := slices.SortedFunc(slices.Values(state.Leases), func(a, b bolt.Lease) int {
+		return cmp.Compare(a.ID, b.ID)
+	})
 	hasControlState := slices.Equal(leases, s.Leases) && s.Auth.SameRules(model.NewAuth(state.Auth))
 	if !isWhole || !hasControlState || state.FinishedCompaction != s.Compacted {
 		return wrong

@@ -80,6 +80,8 @@ type HashCheck struct {
 	Revision, EqualAt int64
 	// IsOffline is set if their release's `etcdutl hashkv` can read these dbs. Otherwise it takes running members.
 	IsOffline bool
+	// NeedsNewerTool is set with IsOffline if their release has no hashkv at all. That of 3.7 reads its dbs.
+	NeedsNewerTool bool
 }
 
 // FindHashCheck returns a check of the first divergence that is sure to work, or nil.
@@ -98,7 +100,8 @@ func FindHashCheck(in *incident.Incident) *HashCheck {
 		line := min(pair.A.Release(), pair.B.Release())
 		check := &HashCheck{A: pair.A, B: pair.B, Revision: min(max(keys.Differs, keys.From+1), keys.To)}
 		wouldPanic := line.MayHave(release.OfflineHashKVPanicsOnLeases) && (a.HasLeases() || b.HasLeases())
-		check.IsOffline = !line.MayHave(release.NoOfflineHashKV) && !wouldPanic
+		check.NeedsNewerTool = line.MayHave(release.NoHashKV)
+		check.IsOffline = check.NeedsNewerTool || !line.MayHave(release.NoOfflineHashKV) && !wouldPanic
 		if keys.Differs > keys.From+1 {
 			check.EqualAt = keys.Differs - 1
 		}

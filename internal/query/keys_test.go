@@ -137,16 +137,15 @@ func TestRevisionsShowEachSideOfASplit(t *testing.T) {
 
 func TestFindHashCheckFollowsTheRelease(t *testing.T) {
 	for _, c := range []struct {
-		version           string
-		hasLease          bool
-		exists, isOffline bool
+		version             string
+		hasLease, isOffline bool
 	}{
-		{"3.2.0", false, false, false},
-		{"3.3.0", false, true, false},
-		{"3.5.0", false, true, false},
-		{"3.6.0", false, true, true},
-		{"3.6.0", true, true, false},
-		{"3.7.0", true, true, true},
+		{"3.2.0", false, true},
+		{"3.3.0", false, false},
+		{"3.5.0", false, false},
+		{"3.6.0", false, true},
+		{"3.6.0", true, false},
+		{"3.7.0", true, true},
 	} {
 		table, first := keyspace.NewKeyTable(), write{key: "a", value: "1"}
 		if c.hasLease {
@@ -156,9 +155,9 @@ func TestFindHashCheckFollowsTheRelease(t *testing.T) {
 			table, first, write{key: "c", value: "1"})
 		a.DB.State.ClusterVersion, b.DB.State.ClusterVersion = c.version, c.version
 		got := query.FindHashCheck(incidenttest.Of(t, a, b))
-		if (got != nil) != c.exists {
+		if got == nil || got.NeedsNewerTool != (c.version == "3.2.0") {
 			t.Errorf("%+v: got %+v", c, got)
-		} else if c.exists && (got.IsOffline != c.isOffline || [2]int64{got.EqualAt, got.Revision} != [2]int64{2, 3}) {
+		} else if got.IsOffline != c.isOffline || [2]int64{got.EqualAt, got.Revision} != [2]int64{2, 3} {
 			t.Errorf("%+v: got %+v, want hashes that are equal at revision 2 and differ at 3", c, got)
 		}
 	}

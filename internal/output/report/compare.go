@@ -193,5 +193,8 @@ func crossCheck(check *query.HashCheck) *string {
 	if check.EqualAt != 0 {
 		text += fmt.Sprintf(", and --rev %d is equal", check.EqualAt)
 	}
+	if check.NeedsNewerTool {
+		text += ". Use the etcdutl of etcd 3.7"
+	}
 	return new(text + ".")
 }

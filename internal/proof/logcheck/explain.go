@@ -23,19 +23,19 @@ func (w *walker) explain(writes []keyspace.Record) {
 	if w.result.FaultCount == 0 {
 		best, rivals = w.reconsiderFirst(explanations, best, rivals)
 	}
-	switch {
-	case best.kind == Skipped:
+	switch best.kind {
+	case Skipped:
 		w.report(Skipped, index, &writes[0], 0)
 		w.skipTo = best.resume.index
 		if best.resume.revision > revision {
 			w.skipTo-- // that entry wrote
 		}
-	case best.kind == Altered:
+	case Altered:
 		w.report(Altered, index, firstDifferent(writes, stored), 1)
 		w.result.Altered = append(w.result.Altered, revision+1)
 		w.credit()
 		w.noteUnexplained()
-	case best.kind == Repeated:
+	case Repeated:
 		w.report(Repeated, best.first, stored[0], best.resume.revision-revision)
 		w.passOver(best.resume.revision)
 	default:

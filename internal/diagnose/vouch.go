@@ -135,6 +135,8 @@ func GapText(gap logcheck.Gap) string {
 		return fmt.Sprintf("after revision %d the db no longer follows the log at all", gap.Revision)
 	case logcheck.OpenVariants:
 		return "a replay does not arrive at the compacted keys, but that may depend on " + gap.Variants.String()
+	case logcheck.NoStartFound:
+		return "no start was found from which a replay arrives at the compacted keys, though nothing contradicts them"
 	default:
 		return "the log meets the db either without a fault or with one, and the evidence does not say which"
 	}

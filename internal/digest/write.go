@@ -105,7 +105,10 @@ func (w *writer) alignment(a *logcheck.Alignment) {
 		w.number(0, 0)
 		return
 	}
-	start, previous := max(a.Start(), a.Unproved().Last), int64(0)
+	start, previous := a.Start(), int64(0)
+	for _, run := range a.Unproved() {
+		start = run.Last
+	}
 	w.number(int64(a.End()-start+1), int64(start))
 	for index := start; index <= a.End(); index++ {
 		w.number(a.Revision(index)-previous, int64(a.Outcome(index)))

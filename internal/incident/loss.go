@@ -52,7 +52,7 @@ func Lost(kept, other Lineage, split proof.Location) Loss {
 	if !other.Alignment.IsEmpty() {
 		earliest = min(earliest, other.Alignment.FirstRevision()+1)
 	}
-	hasUnproved := kept.Alignment.Unproved().First != 0 || other.Alignment.Unproved().First != 0
+	hasUnproved := len(kept.Alignment.Unproved())+len(other.Alignment.Unproved()) > 0
 	loss := Loss{AtLeast: from < earliest || hasUnproved}
 	var records []*keyspace.Record
 	for revision := max(from, earliest); revision <= other.History.Head; revision++ {
@@ -95,7 +95,7 @@ func isLost(kept, other Lineage, index uint64, records []*keyspace.Record, since
 		return true
 	case index != 0 && !kept.Alignment.IsEmpty() && index > kept.Alignment.End():
 		return false // still to be applied there
-	case kept.Alignment.Unproved().Holds(index):
+	case kept.Alignment.IsUnproved(index):
 		return false
 	}
 	return slices.ContainsFunc(records, func(record *keyspace.Record) bool {

@@ -139,8 +139,8 @@ func keysAtIndex(in *incident.Incident, m *incident.Member, index uint64) KeysAt
 	}
 	// An entry makes at most one revision, so a later known point bounds it from both sides.
 	known := m.Applied()
-	if a := m.Alignment(); a.Unproved().Holds(index) {
-		known = a.Unproved().Last
+	if a := m.Alignment(); a.IsUnproved(index) {
+		known = a.UnprovedAround(index).Last
 	} else if !a.IsEmpty() && a.Start() > index {
 		known = a.Start()
 	}

@@ -31,6 +31,8 @@ type Model struct {
 	keys    []keyspace.KeyID // reused by each lookup of several keys
 	// written finds a key's last record in effect.Writes. It is nil until that list is too long to search.
 	written map[keyspace.KeyID]int
+	// noKeys is the view of Refuses.
+	noKeys *keyspace.View
 }
 
 // NewModel returns a Model for a member, whose ID is 0 if it is not known.

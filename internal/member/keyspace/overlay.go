@@ -66,3 +66,23 @@ func (o *Overlay) WithoutTrailingDeletes() *Overlay {
 	kept.Compacted = kept.Head
 	return NewOverlay(AtRevision{History: kept, Revision: kept.Head})
 }
+
+// With returns a store at the same revision in which a key has another record, or none if that is nil.
+// It holds no history.
+func (o *Overlay) With(key KeyID, record *Record) *Overlay {
+	whole := o.History()
+	builder := NewBuilder(whole.Table)
+	for live := range whole.Live(whole.Head) {
+		if record != nil && record.Revision < live.Revision {
+			builder.AddInterned(record)
+			record = nil
+		}
+		if live.Key != key {
+			builder.AddInterned(live)
+		}
+	}
+	if record != nil {
+		builder.AddInterned(record)
+	}
+	return NewOverlay(AtRevision{builder.Finish(Bounds{Compacted: whole.Head}), whole.Head})
+}

@@ -1,8 +1,8 @@
 package logcheck
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
@@ -14,14 +14,14 @@ type Alignment struct {
 	// revisions[i] is the revision after entry start+i, and outcomes[i] what that entry did.
 	revisions []int64
 	outcomes  []model.Outcome
-	// unproved holds the entries on which explanations that fit the db disagree, if there are any.
+	// unproved holds, in order, the runs of entries on which explanations that fit the db disagree.
 	// The slices hold one of those explanations, which no exported method gives away.
-	unproved raftlog.Run
+	unproved []raftlog.Run
 }
 
 // NewAlignment returns the alignment in which revisions[i] and outcomes[i] belong to entry start+i.
-func NewAlignment(start uint64, revisions []int64, outcomes []model.Outcome) Alignment {
-	return Alignment{start: start, revisions: revisions, outcomes: outcomes}
+func NewAlignment(start uint64, revisions []int64, outcomes []model.Outcome, unproved ...raftlog.Run) Alignment {
+	return Alignment{start, revisions, outcomes, unproved}
 }
 
 func alignmentFrom(index uint64, revision int64) Alignment {
@@ -40,12 +40,24 @@ func (a *Alignment) End() uint64 { return a.start + uint64(max(len(a.revisions),
 // FirstRevision is the revision at Start, or 0 if it is empty.
 func (a *Alignment) FirstRevision() int64 { return a.revisionAfter(a.start) }
 
-// Unproved returns the entries between Start and End whose outcome is not proved; First is 0 if none.
-func (a *Alignment) Unproved() raftlog.Run { return a.unproved }
+// Unproved returns the runs of entries whose outcome is not proved. The revisions before and after each are.
+func (a *Alignment) Unproved() []raftlog.Run { return a.unproved }
+
+// UnprovedAround returns the one of those that holds index. First is 0 if none does.
+func (a *Alignment) UnprovedAround(index uint64) raftlog.Run {
+	at := sort.Search(len(a.unproved), func(i int) bool { return a.unproved[i].Last >= index })
+	if at == len(a.unproved) || !a.unproved[at].Holds(index) {
+		return raftlog.Run{}
+	}
+	return a.unproved[at]
+}
+
+// IsUnproved reports whether explanations that fit the db disagree on what the entry at index did.
+func (a *Alignment) IsUnproved(index uint64) bool { return a.UnprovedAround(index).First != 0 }
 
 // Revision returns the revision after the entry at index, or 0 if that is not proved.
 func (a *Alignment) Revision(index uint64) int64 {
-	if a.unproved.Holds(index) && index != a.unproved.Last {
+	if run := a.UnprovedAround(index); run.First != 0 && index != run.Last {
 		return 0
 	}
 	return a.revisionAfter(index)
@@ -53,7 +65,7 @@ func (a *Alignment) Revision(index uint64) int64 {
 
 // Outcome returns what the entry at index did, or NotKnown if that is not proved.
 func (a *Alignment) Outcome(index uint64) model.Outcome {
-	if a.unproved.Holds(index) {
+	if a.IsUnproved(index) {
 		return model.NotKnown
 	}
 	return a.outcomeOf(index)
@@ -61,7 +73,7 @@ func (a *Alignment) Outcome(index uint64) model.Outcome {
 
 // Index returns the entry that brought the member to a revision, or 0 if that is not proved.
 func (a *Alignment) Index(revision int64) uint64 {
-	if index := a.writerOf(revision); !a.unproved.Holds(index) {
+	if index := a.writerOf(revision); !a.IsUnproved(index) {
 		return index
 	}
 	return 0
@@ -70,15 +82,18 @@ func (a *Alignment) Index(revision int64) uint64 {
 // Before returns the part that concerns the entries before index.
 func (a *Alignment) Before(index uint64) *Alignment {
 	count := min(max(index, a.start)-a.start, uint64(len(a.revisions)))
-	return &Alignment{a.start, a.revisions[:count], a.outcomes[:count], a.unproved}
+	unproved := slices.DeleteFunc(slices.Clone(a.unproved), func(run raftlog.Run) bool { return run.First >= index })
+	return &Alignment{a.start, a.revisions[:count], a.outcomes[:count], unproved}
 }
 
 // from returns the part that concerns the entries after index.
 func (a *Alignment) from(index uint64) Alignment {
-	later := Alignment{index, a.revisions[index-a.start:], slices.Clone(a.outcomes[index-a.start:]), raftlog.Run{}}
+	later := Alignment{index, a.revisions[index-a.start:], slices.Clone(a.outcomes[index-a.start:]), nil}
 	later.outcomes[0] = model.NotKnown
-	if a.unproved.First > index {
-		later.unproved = a.unproved
+	for _, run := range a.unproved {
+		if run.First > index {
+			later.unproved = append(later.unproved, run)
+		}
 	}
 	return later
 }
@@ -115,15 +130,20 @@ func (a *Alignment) add(revision int64, outcome model.Outcome) {
 
 // leaveOut marks a run of entries as unproved, with whatever lies between it and an earlier such run.
 func (a *Alignment) leaveOut(run raftlog.Run) {
-	if run.First != 0 {
-		a.unproved = cmp.Or(a.unproved, run).Joined(run)
+	if run.First == 0 {
+		return
 	}
+	for _, other := range a.unproved {
+		run = run.Joined(other)
+	}
+	a.unproved = []raftlog.Run{run}
 }
 
 // prepend puts in front an alignment that ends where a starts.
 func (a *Alignment) prepend(earlier Alignment) {
 	last := len(earlier.revisions) - 1
 	a.start, a.outcomes[0] = earlier.start, earlier.outcomes[last]
+	a.unproved = slices.Insert(a.unproved, 0, earlier.unproved...)
 	a.revisions = slices.Insert(a.revisions, 0, earlier.revisions[:last]...)
 	a.outcomes = slices.Insert(a.outcomes, 0, earlier.outcomes[:last]...)
 }

@@ -19,7 +19,7 @@ type anchorSearch struct {
 	walks          []*Result
 	hasRunOut      bool                      // of anchors
 	unique         map[*Result]uniqueMatches // of the walks that were asked about
-	lastWrites     *lastWrites
+	reader         reader
 	isReanchored   bool
 }
 
@@ -47,9 +47,7 @@ func (c *checker) checkWithoutStart() *Result {
 		s.tryByContent()
 	}
 	result := s.choose()
-	if !result.Alignment.IsEmpty() {
-		s.checkLastWrites(result)
-	}
+	s.checkCompacted(result)
 	return result
 }
 
@@ -173,25 +171,34 @@ func (s *anchorSearch) isWholeStart(p point) bool {
 }
 
 func (s *anchorSearch) walkFrom(index uint64, revision int64) *Result {
-	c, control := s.c, s.control.Clone()
-	for before := c.log.First; before <= index && !c.interrupted(before); before++ {
-		if !changesControl(c.log.Kind(before)) {
-			continue
-		}
-		step := c.step(before)
-		refusal := model.Refusal(step, c.model.Predict(step, c.at(revision), control))
-		// These depend on keys and revisions that compaction has erased.
-		mayCheckKeys := control.Auth == nil || control.Auth.Enabled
-		if step.Kind == wal.Compaction || step.Kind == wal.LeaseRevoke && mayCheckKeys {
-			refusal = model.Maybe
-		}
-		control.Apply(step, refusal)
-		if before == s.lastAuthChange {
-			control.Auth = model.NewAuth(c.state.Auth)
-		}
+	keys := keyspace.AtRevision{History: s.c.db, Revision: revision}
+	return s.c.walk(&Checkpoint{Index: index, Keys: keys, Control: s.controlAfter(index)}, s.lastAuthChange)
+}
+
+// controlAfter returns what the log shows of the control state after an entry, whatever the keys were.
+func (s *anchorSearch) controlAfter(last uint64) *model.ControlState {
+	control := s.control.Clone()
+	for index := s.c.log.First; index <= last && !s.c.interrupted(index); index++ {
+		s.passControl(control, index)
 	}
-	keys := keyspace.AtRevision{History: c.db, Revision: revision}
-	return c.walk(&Checkpoint{Index: index, Keys: keys, Control: control}, s.lastAuthChange)
+	return control
+}
+
+func (s *anchorSearch) passControl(control *model.ControlState, index uint64) {
+	c := s.c
+	if !changesControl(c.log.Kind(index)) {
+		return
+	}
+	step, refusal := c.step(index), model.Maybe
+	// These depend on keys and revisions that compaction has erased.
+	mayCheckKeys := control.Auth == nil || control.Auth.Enabled
+	if step.Kind != wal.Compaction && (step.Kind != wal.LeaseRevoke || !mayCheckKeys) {
+		refusal = model.Refusal(step, c.model.Predict(step, c.at(c.db.Compacted), control))
+	}
+	control.Apply(step, refusal)
+	if index == s.lastAuthChange {
+		control.Auth = model.NewAuth(c.state.Auth)
+	}
 }
 
 func (s *anchorSearch) isWhole(r *Result) bool {

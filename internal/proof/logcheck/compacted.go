@@ -94,8 +94,11 @@ func (s *search) conclude(faultless *attempt, fits []fitting) *Result {
 			a.outcomes[index-a.start] = model.Skipped
 		}
 	}
-	if erased := s.erasedInput(faultless, fault); erased != 0 {
-		fault.At = fault.At.Or(proof.At(erased, 0))
+	if index := fault.At.Index; index != 0 {
+		before := keyspace.AtRevision{History: faultless.History, Revision: faultless.Alignment.revisionAfter(index - 1)}
+		if erased := s.c.erasedInput(index, fault.Kind, keyspace.NewView(before)); erased != 0 {
+			fault.At = fault.At.Or(proof.At(erased, 0))
+		}
 	}
 	result.putFirst(fault, s.c.start)
 	if drift, isDrift := one.supposing.(authDrift); isDrift && result.AuthRevision != 0 {
@@ -104,26 +107,22 @@ func (s *search) conclude(faultless *attempt, fits []fitting) *Result {
 	return result
 }
 
-// erasedInput returns the earliest revision whose value the fault's entry compares or copies, and that
+// erasedInput returns the earliest revision whose value a faulty entry compares or copies, and that
 // compaction has erased; or 0. Had that value been altered, the entry would have gone just as wrong.
-func (s *search) erasedInput(faultless *attempt, fault Fault) (erased int64) {
-	if fault.At.Index == 0 || fault.Kind != Skipped && fault.Kind != Altered {
-		return 0
-	}
-	before := faultless.Alignment.revisionAfter(fault.At.Index - 1)
+func (c *checker) erasedInput(index uint64, kind FaultKind, before *keyspace.View) (erased int64) {
 	reads := func(key []byte) {
-		input := faultless.History.Get(s.c.db.Table.Intern(key), before)
-		if input != nil && s.c.db.Get(input.Key, input.Revision) == nil {
+		input := before.Get(c.db.Table.Intern(key))
+		if input != nil && c.db.Get(input.Key, input.Revision) == nil {
 			erased = min(cmp.Or(erased, input.Revision), input.Revision)
 		}
 	}
-	s.c.step(fault.At.Index).Op.Each(func(op *request.Op, _ int) {
+	c.step(index).Op.Each(func(op *request.Op, _ int) {
 		for _, compare := range op.Compares {
-			if compare.Target == request.Value && fault.Kind == Skipped {
+			if compare.Target == request.Value && kind == Skipped {
 				reads(compare.Key)
 			}
 		}
-		if op.IgnoreValue && fault.Kind == Altered {
+		if op.IgnoreValue && kind == Altered {
 			reads(op.Key)
 		}
 	})
@@ -165,7 +164,7 @@ func (s *search) walkOn(a *attempt) *Result {
 // as well be a compacted one that happens to leave the same survivors.
 func (s *search) widenIntoCompacted(result *Result, faultless *attempt) {
 	first, a, next := result.First(), &result.Alignment, s.c.db.Compacted+1
-	if first == nil || first.At.Revision > next && !a.unproved.Holds(a.writerOf(next)) {
+	if first == nil || first.At.Revision > next && !a.IsUnproved(a.writerOf(next)) {
 		return
 	}
 	everywhere := *faultless

@@ -46,6 +46,8 @@ type Fault struct {
 	HasLoggedValue bool
 	// Exhausted is set if every known fault was tried at every entry, and none gives the db.
 	Exhausted bool
+	// Witness may be nil.
+	Witness *Witness
 }
 
 // mayAlsoBe reduces a fault to what it has in common with another that fits as well, at the same revision.

@@ -30,6 +30,9 @@ const (
 	OpenVariants
 	// AmbiguousStart means that the log may meet the db in a place that shows a fault, or in one that does not.
 	AmbiguousStart
+	// NoStartFound means that nothing contradicts the compacted entries of a purged log, and no start
+	// was found from which a replay of them arrives at the db.
+	NoStartFound
 	// Stored is a gap of which a digest has only the Text.
 	Stored
 )

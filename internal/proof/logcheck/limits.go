@@ -1,5 +1,7 @@
 package logcheck
 
+import "github.com/etcd-forensics/etcd-forensics/internal/proof/rewind"
+
 // limits bound the searches. One that is reached ends a search, and the result says so: by a Gap, or
 // by a location that is proof.NotSearched. Tests lower them, to see both sides of each.
 type limits struct {
@@ -40,8 +42,11 @@ type limits struct {
 	// coincidences is how many logged requests may each have been sent before the log starts as well,
 	// as when clients retry across an election. Up to there, a fault that assumes otherwise is a Gap.
 	coincidences int64
-	// ranges is how many range deletes are followed back when survivors are held against the log.
-	ranges int
+
+	// rewound is how many entries before the compaction point are checked without a known start, and
+	// rewind bounds that search.
+	rewound uint64
+	rewind  rewind.Limits
 
 	// forcedCut is how many entries that --force-new-cluster cut from the log are put back on trial.
 	forcedCut int
@@ -53,6 +58,9 @@ var defaultLimits = limits{
 	replays: 2_000_000, replaysPerEntry: 8, shortRepeat: 4,
 	repeatReach: 10_000, runs: 256, nearBefore: 64, nearAfter: 4096, fruitlessSearches: 2, unexplained: 40,
 	rewalks: 32,
-	anchors: 8, holders: 4, points: 250_000, samples: 64, coincidences: 2, ranges: 256,
+	anchors: 8, holders: 4, points: 250_000, samples: 64, coincidences: 2,
+	rewound: 1_000_000, rewind: rewind.Limits{
+		Moves: 4_000_000, MovesPerEntry: 64, Terms: 2_000_000, Repeat: 4, Courses: 8, Faults: 3,
+	},
 	forcedCut: 64, faults: 16,
 }

@@ -32,7 +32,7 @@ var lowered = map[string]func(*limits){
 	"points":            func(l *limits) { l.points = 2 },
 	"samples":           func(l *limits) { l.samples = 0 },
 	"coincidences":      func(l *limits) { l.coincidences = 100 },
-	"ranges":            func(l *limits) { l.ranges = 0 },
+	"ranges":            func(l *limits) { l.rewound = 0 },
 	"faults":            func(l *limits) { l.faults = 1 },
 }
 

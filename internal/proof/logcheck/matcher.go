@@ -1,8 +1,6 @@
 package logcheck
 
 import (
-	"slices"
-
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -52,8 +50,6 @@ type Cache struct {
 	isTraced bool
 	// fromGenesis is the replay from an empty store to the compaction point, or nil.
 	fromGenesis *Replayed
-	// lastWrites is a pass over the entries before a walk that found nothing wrong, or nil.
-	lastWrites *lastWrites
 
 	// peer holds for entries up to peerIndex and revisions up to peerRevision.
 	peer         *Cache
@@ -94,22 +90,6 @@ func (c *Cache) note(index uint64, revision int64) {
 		*page = new([cachePage]int64)
 	}
 	(*page)[(index-c.first)%cachePage] = revision
-}
-
-// peerLastWrites returns a copy of the peer's pass from the same start, to go on down to the entry
-// first; or nil.
-func (c *Cache) peerLastWrites(start point, first uint64) *lastWrites {
-	if c == nil || c.peer == nil || c.peer.lastWrites == nil {
-		return nil
-	}
-	pass := *c.peer.lastWrites
-	if pass.start != start || start.index < first || start.index > c.peerIndex || start.revision > c.peerRevision {
-		return nil
-	}
-	pass.isWritten, pass.deleted = slices.Clone(pass.isWritten), slices.Clone(pass.deleted)
-	count := min(uint64(len(pass.keys)), start.index+1-first)
-	pass.keys, pass.isChecked = pass.keys[:count:count], pass.isChecked[:count:count]
-	return &pass
 }
 
 // faultlessReplay replays the log as the newest release would, unless a peer has done just that.

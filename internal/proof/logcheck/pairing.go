@@ -73,3 +73,13 @@ func (c *checker) loggedPuts(first, last uint64) iter.Seq2[uint64, put] {
 		}
 	}
 }
+
+// isLogged reports whether one of the entries first to last asks for a record's key and value.
+func (c *checker) isLogged(stored *keyspace.Record, first, last uint64) bool {
+	for _, logged := range c.loggedPuts(first, last) {
+		if logged == putOf(stored) {
+			return true
+		}
+	}
+	return false
+}

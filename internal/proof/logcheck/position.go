@@ -116,9 +116,14 @@ func (c *checker) pass(p *position, result fit, effect *model.Effect) {
 		step := c.step(p.index)
 		p.control.apply(step, model.Refusal(step, effect))
 	}
-	if p.index == p.control.lastAuthChange {
-		p.control.own()
-		p.control.Auth = model.NewAuth(c.state.Auth)
+	c.settleAuth(&p.control, p.index)
+}
+
+// settleAuth gives a control state the db's auth, if the entry at index was the last to change it.
+func (c *checker) settleAuth(known *control, index uint64) {
+	if index == known.lastAuthChange {
+		known.own()
+		known.Auth = model.NewAuth(c.state.Auth)
 	}
 }
 

@@ -68,15 +68,15 @@ type replayer struct {
 	onWrites func([]keyspace.Record)
 }
 
-func (c *checker) newReplayer(goal Goal, how reading) *replayer {
+func (c *checker) replayerFrom(start *Checkpoint, goal Goal, how reading) *replayer {
 	return &replayer{
-		c: c, goal: goal, reading: how, index: c.start.Index,
-		keys: keyspace.NewOverlay(c.start.Keys), control: control{ControlState: c.start.Control.Clone()},
+		c: c, goal: goal, reading: how, index: start.Index,
+		keys: keyspace.NewOverlay(start.Keys), control: control{ControlState: start.Control.Clone()},
 	}
 }
 
 func (c *checker) replay(goal Goal, how reading) *Replayed {
-	r := c.newReplayer(goal, how)
+	r := c.replayerFrom(c.start, goal, how)
 	result := &Replayed{Alignment: alignmentFrom(r.index, r.keys.Revision())}
 	r.onOpen = func(index uint64, variants model.Variant) {
 		result.open, result.Variants = append(result.open, index), result.Variants|variants

@@ -19,6 +19,7 @@ const (
 	Inferred   Origin = iota // a db's own past, at the place where the log seems to meet it
 	EmptyStore               // that of a new cluster
 	PeerDB                   // another member's or a backup's db, at its applied index
+	Proposed                 // that of a Proposal, which is partly made up
 )
 
 // Checkpoint is a complete state at a raft index.
@@ -65,7 +66,7 @@ type Result struct {
 	Alignment Alignment
 	// Matched counts the revisions and survivors that are as the log dictates.
 	Matched int64
-	// KeysChecked counts the survivors that were only held against their last logged write.
+	// KeysChecked counts the survivors that a replay from the Proposal has made.
 	KeysChecked int
 	// Assumed counts the entries that are taken to have written nothing because earlier state is unknown.
 	Assumed int
@@ -90,6 +91,11 @@ type Result struct {
 
 	// FirstKnown is where the Alignment starts, and LastGood the last point before any fault. Either may be nil.
 	FirstKnown, LastGood *Checkpoint
+	// Proposal is set if the Alignment reaches back before FirstKnown, to entries of a purged log whose
+	// revisions are compacted. CheckedFrom is then the first entry that was checked. What the first few
+	// did is often not proved, so it can be before the Alignment.
+	Proposal    *Proposal
+	CheckedFrom uint64
 }
 
 // First returns the first fault, or nil.

@@ -91,7 +91,7 @@ func (s *search) tryAll(faultless *attempt, hypotheses iter.Seq[hypothesis]) []f
 			break
 		}
 		if trunk == nil {
-			trunk = s.c.newReplayer(s.goal, faultless.reading)
+			trunk = s.c.replayerFrom(s.c.start, s.goal, faultless.reading)
 		}
 		for ; trunk.index+1 < h.entries().First; s.budget-- {
 			trunk.next()

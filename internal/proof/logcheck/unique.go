@@ -17,6 +17,8 @@ type uniqueMatches struct {
 	first int64
 	// beforeFault counts those before the walk's first fault; all, if it has none.
 	beforeFault int64
+	// tied is the first of those that cannot be a copy of a request from before the log, or 0.
+	tied int64
 }
 
 // uniqueMatchesOf looks at the first revisions of a walk, and at those on each side of its first fault.
@@ -48,7 +50,9 @@ func (s *anchorSearch) uniqueMatchesOf(r *Result) uniqueMatches {
 	for _, revision := range slices.Compact(slices.Sorted(maps.Values(sampled))) {
 		unique.first = cmp.Or(unique.first, revision)
 		if revision < faultAt {
-			unique.beforeFault++
+			if unique.beforeFault++; unique.beforeFault == c.limits.coincidences+1 {
+				unique.tied = revision
+			}
 		}
 	}
 	s.unique[r] = unique
@@ -57,14 +61,18 @@ func (s *anchorSearch) uniqueMatchesOf(r *Result) uniqueMatches {
 
 // dropRepeated removes the puts that another entry asks for too.
 func (s *anchorSearch) dropRepeated(sampled map[put]int64, a *Alignment) {
-	c := s.c
-	before, keys := s.lastWritesBefore(a), map[keyspace.KeyID]bool{}
-	for stored := range sampled {
-		keys[stored.key] = true
+	if len(sampled) == 0 {
+		return
 	}
+	c, script := s.c, s.scriptTo(a.start)
+	script.EachPut(func(index uint64, key keyspace.KeyID, value keyspace.Fingerprint) {
+		if index <= a.start {
+			delete(sampled, put{key, value})
+		}
+	})
 	// What an entry that wrote has asked for is in the db, so only the others need to be read.
 	for index := c.log.First; index <= c.end && len(sampled) > 0 && !c.interrupted(index); index++ {
-		if a.outcomeOf(index) == model.Wrote || !before.mayPut(index, keys) {
+		if a.outcomeOf(index) == model.Wrote || script.First <= index && index <= a.start {
 			continue
 		}
 		for _, logged := range c.loggedPuts(index, index) {

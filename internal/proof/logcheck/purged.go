@@ -1,0 +1,150 @@
+package logcheck
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/rewind"
+)
+
+// reader reduces the log's entries to a script, from the first on and as far as it is asked.
+type reader struct {
+	script *rewind.Script
+	// control is the state after the entry last.
+	control *model.ControlState
+	last    uint64
+}
+
+// scriptTo returns a script that reaches at least to an entry.
+func (s *anchorSearch) scriptTo(last uint64) *rewind.Script {
+	c, r := s.c, &s.reader
+	if r.script == nil {
+		first := max(c.log.First, last-min(last, c.limits.rewound))
+		r.script, r.control, r.last = rewind.NewScript(c.db.Table, first), s.controlAfter(first-1), first-1
+	}
+	var step *raftlog.Step
+	isRefused := func(chosen []*request.Op) model.Truth { return c.model.Refuses(step, chosen, r.control) }
+	for ; r.last < last && !c.interrupted(r.last); r.last++ {
+		step = c.step(r.last + 1)
+		r.script.Add(step, isRefused)
+		s.passControl(r.control, r.last+1)
+	}
+	return r.script
+}
+
+// checkCompacted adds to a walk what the entries before it show, whose revisions compaction has erased.
+func (s *anchorSearch) checkCompacted(walk *Result) {
+	c := s.c
+	end, isTied := s.tiedPoint(walk)
+	if !isTied {
+		return
+	}
+	keys := keyspace.AtRevision{History: c.db, Revision: end.revision}
+	solution := rewind.Solve(c.ctx, s.scriptTo(end.index), end.index, keys, c.limits.rewind)
+	var verified *verification
+	for course := range solution.Courses() {
+		if verified = s.verify(course, solution, end); verified != nil {
+			break
+		}
+	}
+	if verified != nil {
+		verified.addTo(walk, end)
+	} else if solution.Contradiction == nil && solution.Doubts != nil {
+		walk.Gaps = append(walk.Gaps, Gap{Kind: NoStartFound})
+	}
+	if solution.Contradiction == nil {
+		return
+	}
+	fault := s.unexplained(solution, end)
+	if verified != nil {
+		fault = verified.firstFault(solution.FirstFaults)
+	}
+	if later := walk.First(); later != nil && later.Kind == Departed && !later.At.IsExact() {
+		// This says more about the same fault.
+		walk.Faults, walk.FaultCount = walk.Faults[1:], walk.FaultCount-1
+	}
+	walk.putFirst(fault, nil)
+}
+
+// tiedPoint returns a point of a walk at which the db is proved to have stood, before any fault of
+// the walk. It returns false if there is none, or if no entry lies before the compaction point.
+func (s *anchorSearch) tiedPoint(walk *Result) (end point, found bool) {
+	c, a := s.c, &walk.Alignment
+	hasEarlier := !a.IsEmpty() && a.start >= c.log.First && a.FirstRevision() == c.db.Compacted && c.db.Compacted > 1
+	if !hasEarlier || slices.ContainsFunc(walk.Gaps, func(g Gap) bool { return g.Kind == AmbiguousStart }) {
+		return end, false
+	}
+	tied := s.uniqueMatchesOf(walk).tied
+	switch first := walk.First(); {
+	case a.Index(tied) != 0:
+		return point{a.Index(tied), tied}, true
+	case first != nil && first.At.IsExact() && walk.LastGood != nil:
+		return point{walk.LastGood.Index, walk.LastGood.Keys.Revision}, true
+	}
+	isWhole := walk.FaultCount == 0 && c.headIsAnchor && a.End() == c.end && c.end-a.start < c.limits.rewound
+	return point{c.end, c.db.Head}, isWhole
+}
+
+// unexplained is the fault of a db that no start explains, with no fault or with a few.
+func (s *anchorSearch) unexplained(solution *rewind.Solution, end point) Fault {
+	fault := Fault{Kind: Departed, At: proof.AtOrBefore(end.revision + 1), Count: 1}
+	if solution.HasRunOut {
+		fault.At = proof.Unsearched(fault.At.Revision, proof.ReplayLimit)
+	}
+	if index := solution.Contradiction.Index; index != 0 {
+		fault.Witness = &Witness{Unfit: s.c.describe(index, nil)}
+	}
+	return fault
+}
+
+// firstFault returns what all the faults that a course may begin with have in common.
+func (v *verification) firstFault(candidates []rewind.Fault) Fault {
+	c := v.c
+	var fault Fault
+	for i, candidate := range candidates {
+		other := Fault{Kind: c.kindOf(candidate), At: proof.At(candidate.Revision, candidate.Index)}
+		other.Among = raftlog.Run{First: candidate.Index, Last: candidate.Index}
+		if i == 0 {
+			fault = other
+			continue
+		}
+		// A write that is absent may have used up a revision or not.
+		if kinds := [2]FaultKind{fault.Kind, other.Kind}; kinds == [2]FaultKind{Skipped, Absent} ||
+			kinds == [2]FaultKind{Absent, Skipped} {
+			fault.Kind = Skipped
+		} else if fault.Kind != other.Kind {
+			fault.Kind = Departed
+		}
+		fault.At, fault.Among = fault.At.Or(other.At), fault.Among.Joined(other.Among)
+	}
+	fault.Count, fault.Reproduced = max(v.count, 1), fault.Kind != Departed && fault.Kind != Altered
+	if fault.Among.First == fault.Among.Last && fault.Kind != Departed {
+		fault.Entry, fault.Among = c.describe(fault.Among.First, v.concerned), raftlog.Run{}
+		if v.erasedInput != 0 {
+			fault.At = fault.At.Or(proof.At(v.erasedInput, 0))
+		}
+	}
+	return fault
+}
+
+func (c *checker) kindOf(fault rewind.Fault) FaultKind {
+	isOfKey := func(r *keyspace.Record) bool { return r.Key == fault.Key || !r.Tombstone }
+	switch {
+	case fault.Action == rewind.Skipped:
+		return Skipped
+	case fault.Action != rewind.Unstored:
+		return Repeated
+	}
+	stored := c.db.Revision(fault.Revision)
+	isAlone := len(stored) == 1 && isOfKey(stored[0]) && len(c.step(fault.Index).Op.Writes()) == 1
+	record := cmp.Or(c.db.Get(fault.Key, c.db.Compacted), &keyspace.Record{})
+	if isAlone || record.Revision == fault.Revision {
+		return Altered
+	}
+	return Absent
+}

@@ -128,15 +128,17 @@ func (a *Alignment) add(revision int64, outcome model.Outcome) {
 	a.revisions, a.outcomes = append(a.revisions, revision), append(a.outcomes, outcome)
 }
 
-// leaveOut marks a run of entries as unproved, with whatever lies between it and an earlier such run.
+// leaveOut marks a run of entries as unproved. One that overlaps others becomes one with them.
 func (a *Alignment) leaveOut(run raftlog.Run) {
 	if run.First == 0 {
 		return
 	}
-	for _, other := range a.unproved {
-		run = run.Joined(other)
+	first := sort.Search(len(a.unproved), func(i int) bool { return a.unproved[i].Last >= run.First })
+	end := first
+	for ; end < len(a.unproved) && a.unproved[end].First <= run.Last; end++ {
+		run = run.Joined(a.unproved[end])
 	}
-	a.unproved = []raftlog.Run{run}
+	a.unproved = slices.Replace(a.unproved, first, end, run)
 }
 
 // prepend puts in front an alignment that ends where a starts.

@@ -177,11 +177,14 @@ func (s *anchorSearch) withoutAnchor() *Result {
 }
 
 // mayStemFromSurvivor reports whether a walk's first fault could as well be an earlier one: a survivor
-// that the db has lost. Without a start, nothing has vouched for the survivors.
+// that the db has lost or altered. Without a start, nothing has vouched for the survivors.
 func (s *anchorSearch) mayStemFromSurvivor(r *Result) bool {
 	c, first := s.c, r.First()
 	revision := first.At.Revision
 	isLacking := func(key keyspace.KeyID) bool { return c.db.Compacted > 1 && c.db.Last(key, revision-1) == nil }
+	if r.LastGood != nil && c.comparesSurvivor(max(r.Alignment.writerOf(revision-1), r.Alignment.start), r.LastGood.Index+1, revision-1) {
+		return true
+	}
 	if first.Kind != Skipped {
 		// The db goes on from a value that it does not hold.
 		return slices.ContainsFunc(c.db.Revision(revision), func(stored *keyspace.Record) bool {
@@ -210,4 +213,18 @@ func (s *anchorSearch) mayStemFromSurvivor(r *Result) bool {
 		}
 	}
 	return false
+}
+
+// comparesSurvivor reports whether an entry after the first, up to the last, tests a value that is a
+// survivor at a revision.
+func (c *checker) comparesSurvivor(after, last uint64, revision int64) (does bool) {
+	for index := max(after+1, c.log.First); index <= min(last, c.end); index++ {
+		c.step(index).Op.Each(func(op *request.Op, _ int) {
+			for _, compare := range op.Compares {
+				stored := c.db.Get(c.db.Table.Intern(compare.Key), revision)
+				does = does || compare.Target == request.Value && stored != nil && stored.Revision <= c.db.Compacted
+			}
+		})
+	}
+	return does
 }

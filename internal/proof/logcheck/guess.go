@@ -66,5 +66,6 @@ func (w *walker) noteRivalOfGuess(index uint64) {
 	isLatest := len(w.guesses) > 0 && w.guesses[len(w.guesses)-1].revision == w.at.revision
 	if isLatest && w.c.yields(index, w.at.revision, w.at.control.ControlState) {
 		w.result.Assumed++
+		w.result.Alignment.leaveOut(raftlog.Run{First: w.guesses[len(w.guesses)-1].index, Last: index})
 	}
 }

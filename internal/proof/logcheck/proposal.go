@@ -101,13 +101,17 @@ func (v *verification) take(step *rewind.Step) (outcome model.Outcome) {
 	if isFault && v.count == 0 {
 		v.noteFirstFault(step)
 	}
-	if v.mayDiffer = step.Action == rewind.Unstored; step.Action == rewind.Skipped {
+	var damaged *keyspace.Record
+	if v.mayDiffer = step.Action == rewind.Unstored; v.mayDiffer {
+		damaged = v.damaged(step)
+	}
+	if step.Action == rewind.Skipped {
 		outcome, v.isWrong = model.Skipped, !v.wouldWrite(step.Index)
 	} else {
 		outcome = v.apply(step.Index)
 	}
 	if v.mayDiffer {
-		v.mayDiffer, v.keys = false, v.keys.With(step.Damaged, v.damaged(step))
+		v.mayDiffer, v.keys = false, v.keys.With(step.Damaged, damaged)
 	}
 	sound := v.keys.Revision()
 	for _, again := range step.Again {
@@ -144,8 +148,11 @@ func (v *verification) noteFirstFault(step *rewind.Step) {
 	v.erasedInput = c.erasedInput(step.Index, kind, v.keys.View())
 }
 
-// damaged returns what is left of a key that has lost a step's write: the db's record, unless that is a later one.
+// damaged returns what will be left of the key that loses a step's write.
 func (v *verification) damaged(step *rewind.Step) *keyspace.Record {
+	if step.KeepsOld {
+		return v.keys.View().Get(step.Damaged)
+	}
 	if stored := v.c.db.Get(step.Damaged, v.c.db.Compacted); stored != nil && stored.Revision <= step.Revision {
 		return stored
 	}

@@ -32,8 +32,10 @@ type Step struct {
 	IsProved bool
 	// IsLevelAfter is set if every course has this Revision.
 	IsLevelAfter bool
-	// Damaged is the key that is Unstored.
-	Damaged keyspace.KeyID
+	// Damaged is the key that is Unstored. With KeepsOld it stayed as it was. Otherwise it took the
+	// record that the db has, or was lost.
+	Damaged  keyspace.KeyID
+	KeepsOld bool
 	// Again lists the entries that were applied a second time after it.
 	Again []Repeated
 }
@@ -106,7 +108,7 @@ func (s *Solution) courseOf(l lattice, start *beam) *Course {
 		step.IsLevelAfter = !slices.ContainsFunc(all, func(other edge) bool { return other.after.revision != step.Revision })
 		step.IsProved = step.IsLevelAfter && !slices.ContainsFunc(all, func(other edge) bool { return !e.isLike(&other) })
 		if e.action == Unstored {
-			step.Damaged = z.keys[e.damaged]
+			step.Damaged, step.KeepsOld = z.keys[e.damaged], e.keepsOld
 		}
 		for again := e.again; again != nil; again = again.next {
 			step.Again = append(step.Again, Repeated{z.entries[again.position].index, again.action})

@@ -61,12 +61,12 @@ func (z *puzzle) explore(limit Cost) *explorer {
 	return x
 }
 
-// moves yields what a member may have done with an entry. The two faults are among them if they are allowed.
-func (z *puzzle) moves(position int32, canSkip, canLose bool) iter.Seq[move] {
+// moves yields what a member may have done with an entry, with the two faults if they are allowed.
+func (x *explorer) moves(on *branch, position int32, canSkip, canLose bool) iter.Seq[move] {
 	return func(yield func(move) bool) {
-		e := &z.entries[position]
+		e := &x.entries[position]
 		for id := e.firstPath; id < e.end; id++ {
-			p := &z.paths[id]
+			p := &x.paths[id]
 			hasWrites := p.end > p.writes || p.sweeps
 			mayWrite := hasWrites && p.isRefused != model.Yes
 			isOpen := [...]bool{
@@ -74,15 +74,44 @@ func (z *puzzle) moves(position int32, canSkip, canLose bool) iter.Seq[move] {
 				HadNothing: !p.hasPut && p.isRefused != model.Yes,
 				Refused:    p.isRefused != model.No,
 				Skipped:    canSkip && hasWrites && p.isRefused == model.No,
-				Unstored:   canLose && mayWrite,
 			}
 			for action, isOpen := range isOpen {
-				if isOpen && !yield(move{path: id, damaged: -1, action: Action(action)}) {
+				if isOpen && !yield(move{path: id, action: Action(action)}) {
 					return
 				}
 			}
+			if canLose && mayWrite && on.revision <= x.db.Compacted && !x.losses(on, id, yield) {
+				return
+			}
 		}
 	}
+}
+
+// losses yields the ways in which one key may not show a path's write. Damage that a later write has
+// covered is tried only as a lost key, or as a write that left no trace: any other could explain everything.
+func (x *explorer) losses(on *branch, id int32, yield func(move) bool) bool {
+	writes := x.writesOf(&x.paths[id])
+	for i := range writes {
+		write, m := &writes[i], move{path: id, action: Unstored, damaged: writes[i].slot}
+		f, survivor := x.read(on, write.slot), x.survivor(write.slot)
+		// isDamaged is set if the key may be missing, or have a record that the write did not leave.
+		isDamaged, isSurvivor := false, f.mayHold && survivor.mayHold && f.mod == survivor.mod
+		if write.kind == put {
+			before := f.beforePut(write, on.revision)
+			isDamaged = f.mayLack || isSurvivor && (before.isImpossible() || write.keepsValue || write.keepsLease)
+			m.keepsOld = f.mayHold && f.mod.lo < on.revision
+		} else {
+			m.keepsOld = hit(f, write).mayHold
+			isDamaged = isSurvivor && m.keepsOld
+		}
+		if m.keepsOld && !isSurvivor && !yield(m) {
+			return false
+		}
+		if m.keepsOld = false; isDamaged && !yield(m) {
+			return false
+		}
+	}
+	return true
 }
 
 // undoEntry tries every move of the next entry on a branch. If the branch has undone a repetition
@@ -90,9 +119,9 @@ func (z *puzzle) moves(position int32, canSkip, canLose bool) iter.Seq[move] {
 func (x *explorer) undoEntry(on *branch, origin node, again *repetition) {
 	costOfSkip := [...]Cost{costOfFault, costOfRun - costOfFault, 0}[on.skips]
 	canSkip, canLose := again == nil && on.cost+costOfSkip <= x.limit, again == nil && on.cost+costOfFault <= x.limit
-	for m := range x.moves(x.position-1, canSkip, canLose) {
+	for m := range x.moves(on, x.position-1, canSkip, canLose) {
 		d := &x.draft
-		if d.begin(on); !d.undo(&m) {
+		if d.begin(on); !d.undo(m) {
 			continue
 		}
 		before := node{revision: d.revision, cost: on.cost}
@@ -123,9 +152,9 @@ func (x *explorer) undoRepeats(on *branch, origin node, position int32, later *r
 		x.undoRepeats(on, origin, position-1, later)
 		return
 	}
-	for m := range x.moves(position, false, false) {
+	for m := range x.moves(on, position, false, false) {
 		d := &x.draft
-		if d.begin(on); !d.undo(&m) {
+		if d.begin(on); !d.undo(m) {
 			continue
 		}
 		// A second application ties nothing: the first could have made the same record.

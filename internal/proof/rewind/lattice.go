@@ -155,7 +155,7 @@ func (b *beam) take(e *edge) bool {
 	d := &b.draft
 	d.begin(&b.branches[at])
 	if !b.isForward {
-		return d.undoAll(e.again) && d.undo(&e.move) && b.arrive(d.result(to))
+		return d.undoAll(e.again) && d.undo(e.move) && b.arrive(d.result(to))
 	}
 	isPossible := d.redo(e.move)
 	for again := e.again; again != nil && isPossible; again = again.next {
@@ -164,7 +164,7 @@ func (b *beam) take(e *edge) bool {
 	return isPossible && b.arrive(d.result(to))
 }
 
-func (d *draft) undoAll(r *repetition) bool { return r == nil || d.undoAll(r.next) && d.undo(&r.move) }
+func (d *draft) undoAll(r *repetition) bool { return r == nil || d.undoAll(r.next) && d.undo(r.move) }
 
 // narrowBackward removes the edges that are impossible by what follows them. It returns the beam at the start.
 func (z *puzzle) narrowBackward(l lattice, isPicking bool) (lattice, *beam) {

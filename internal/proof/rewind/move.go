@@ -26,23 +26,32 @@ func (a Action) makesRevision() bool { return a == Wrote || a == Unstored }
 // move is an action on one path.
 type move struct {
 	path int32
-	// damaged is the key that is Unstored. undo finds it if it is -1.
+	// damaged is the key that is Unstored.
 	damaged slot
 	action  Action
+	// keepsOld is set if the damaged key stayed as it was, until a later write.
+	keepsOld bool
 }
 
+// misses reports whether a write left its key as it was.
+func (m move) misses(write *term) bool { return m.keepsOld && write.slot == m.damaged }
+
 // undo turns the facts after a move into those before it. It returns false if the move is impossible.
-func (d *draft) undo(m *move) bool {
+func (d *draft) undo(m move) bool {
 	p := &d.paths[m.path]
 	if !m.action.makesRevision() {
 		return d.pass(p, m.action)
 	}
 	writes := d.writesOf(p)
-	if m.action == Unstored && !d.forgetDamaged(m, writes) {
-		return false
+	d.budget -= int64(len(writes) / 4)
+	if m.action == Unstored && !m.keepsOld {
+		d.set(m.damaged, unknown)
 	}
 	isClaimed := false
 	for i := len(writes) - 1; i >= 0; i-- {
+		if m.misses(&writes[i]) {
+			continue
+		}
 		after := d.get(writes[i].slot)
 		isClaimed = isClaimed || writes[i].kind == put && after.mod.isSingle()
 		if !d.set(writes[i].slot, d.before(after, &writes[i])) {
@@ -71,11 +80,11 @@ func (d *draft) redo(m move) bool {
 	d.revision++
 	writes := d.writesOf(p)
 	for i := range writes {
-		if !d.set(writes[i].slot, d.after(d.get(writes[i].slot), &writes[i])) {
+		if !m.misses(&writes[i]) && !d.set(writes[i].slot, d.after(d.get(writes[i].slot), &writes[i])) {
 			return false
 		}
 	}
-	return m.action != Unstored || d.set(m.damaged, d.stored[m.damaged].or(absent))
+	return m.action != Unstored || m.keepsOld || d.set(m.damaged, d.survivor(m.damaged).or(absent))
 }
 
 // pass handles a move that changes no key, and so is the same in both directions.
@@ -227,18 +236,5 @@ func (d *draft) leavesRevision(writes []term) bool {
 	})
 }
 
-// forgetDamaged finds the key that does not show a write, and forgets its state. That must be the db's
-// own, or else missing: damage that a later write has covered could explain anything.
-func (d *draft) forgetDamaged(m *move, writes []term) bool {
-	for i := 0; i < len(writes) && m.damaged < 0; i++ {
-		at := writes[i].slot
-		f, stored := d.get(at), &d.stored[at]
-		if before := d.before(f, &writes[i]); before.isImpossible() && !f.isImpossible() {
-			if isStored := stored.mayHold && f.mod == stored.mod; !isStored && !f.mayLack {
-				return false
-			}
-			m.damaged = at
-		}
-	}
-	return m.damaged >= 0 && d.revision <= d.db.Compacted && d.set(m.damaged, unknown)
-}
+
+func (z *puzzle) survivor(at slot) fact { return factOf(z.db.Get(z.keys[at], z.db.Compacted)) }

@@ -177,14 +177,17 @@ func (s *Solution) conclude() {
 	if isFaulty {
 		s.Contradiction = cmp.Or(s.Contradiction, &Contradiction{})
 	}
-	if first, unused := s.idleStart(); unused >= decisiveTies {
-		// More faults than were tried could explain those entries, so nothing is said of them.
-		if s.First = first; isFaulty {
-			s.lattice = nil
-			return
-		}
+	first, unused := s.idleStart()
+	if unused >= decisiveTies {
+		s.First = first // more faults than were tried could explain those entries, so nothing is said of them
 	}
 	s.FirstFaults = s.firstFaults()
+	// Any db can be explained by saying that the member wrote nothing until some entry.
+	isLarge := s.start.branches[0].cost > costOfFault
+	if isFaulty && unused >= decisiveTies || isLarge && s.mayBeginWithSkip() {
+		s.lattice, s.FirstFaults = nil, nil
+		return
+	}
 	s.Doubts = s.findDoubts()
 }
 
@@ -227,4 +230,18 @@ func (z *puzzle) faultOf(e *edge) Fault {
 		fault.Key = z.keys[e.damaged]
 	}
 	return fault
+}
+
+// mayBeginWithSkip reports whether on some course a write is skipped before any that ties the log to the db.
+func (s *Solution) mayBeginWithSkip() bool {
+	for edges := range s.lattice.forwards() {
+		isTie := func(e edge) bool { return e.action.makesRevision() && s.z.ties[e.path] > 0 }
+		if slices.ContainsFunc(edges, func(e edge) bool { return e.action == Skipped }) {
+			return true
+		}
+		if !slices.ContainsFunc(edges, func(e edge) bool { return !isTie(e) }) {
+			return false
+		}
+	}
+	return false
 }

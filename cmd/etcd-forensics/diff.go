@@ -40,7 +40,7 @@ func runDiff(s *invocation) error {
 	}
 	point := query.AtHeads(in)
 	if revision != 0 {
-		point, err = query.AtRevision(in, revision)
+		point, err = query.AtRevision(s.ctx, in, revision)
 	} else if !s.flags.Bool("heads") {
 		point, err = query.AtOneIndex(s.ctx, in)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/urfave/cli/v2"
@@ -46,12 +47,7 @@ func runGet(s *invocation) error {
 	if err := s.onlyMember(); err != nil {
 		return err
 	}
-	in, err := s.analyze(incident.Options{Depth: incident.FilesOnly, Load: load.Options{Only: &keys, SkipLog: true}})
-	if err != nil {
-		return err
-	}
-	s.warnOfProblems()
-	lookup, err := query.Get(in.Members[0], keys, revision)
+	in, lookup, err := s.lookUp(keys, revision)
 	if err != nil {
 		return err
 	}
@@ -70,11 +66,29 @@ func runGet(s *invocation) error {
 	return stream(s, produce, rows.Row, func(summary *report.GetSummary) (err error) {
 		if options.CountOnly {
 			_, err = fmt.Fprintln(s.result, summary.Total)
-		} else if summary.Total == 0 {
+		} else if summary.Total == 0 && len(lookup.Unknown) == 0 {
 			s.note("no such key on " + summary.Member)
 		}
 		return err
 	})
+}
+
+// lookUp reads only the keys that are asked for, unless the revision is compacted. That takes the log.
+func (s *invocation) lookUp(keys request.Span, revision int64) (*incident.Incident, *query.Lookup, error) {
+	in, err := s.analyze(incident.Options{Depth: incident.FilesOnly, Load: load.Options{Only: &keys, SkipLog: true}})
+	if err != nil {
+		return nil, nil, err
+	}
+	s.warnOfProblems()
+	lookup, err := query.Get(in.Members[0], keys, revision)
+	if _, isCompacted := errors.AsType[*query.CompactedError](err); !isCompacted {
+		return in, lookup, err
+	}
+	if in, err = s.analyze(incident.Options{Depth: incident.Alone}); err != nil {
+		return nil, nil, err
+	}
+	lookup, err = query.GetCompacted(s.ctx, in, in.Members[0], keys, revision)
+	return in, lookup, err
 }
 
 // keysToGet takes the key and the range end off the arguments.

@@ -87,6 +87,10 @@ func (d *diagnosis) fault(sharing []*incident.Member) {
 	default:
 		d.departed(&f, m, who)
 	}
+	if f.Contradiction = d.contradiction(m); blame.Among.Last != 0 && !blame.At.IsExact() {
+		f.Next += fmt.Sprintf(" A backup from after entry %d and before the compaction would narrow it down.",
+			max(blame.Among.First, 1)-1)
+	}
 	f.Consequences = prose.Sentences(d.consequences(m), d.spread(sharing, makers), d.leaderWarning(sharing))
 	for _, holder := range slices.Concat(sharing, d.Departures[m].Peers) {
 		f.Witnesses = append(f.Witnesses, d.recordWitness(holder, revision))

@@ -118,13 +118,15 @@ type Finding struct {
 	Members  []string `json:"members"`
 	Message  string   `json:"message"`
 	// Basis says how much is proved of where the fault or split lies; empty for a finding without a place.
-	Basis        proof.Basis `json:"basis,omitempty"`
-	Proof        string      `json:"proof,omitempty"`
-	Inferred     string      `json:"inferred,omitempty"`
-	Consequences string      `json:"consequences,omitempty"`
-	KnownBug     *KnownBug   `json:"known_bug"`
-	Next         string      `json:"next,omitempty"`
-	Witnesses    []Witness   `json:"witnesses"`
+	Basis proof.Basis `json:"basis,omitempty"`
+	Proof string      `json:"proof,omitempty"`
+	// Contradiction is a few facts that cannot all hold on a sound member, to be checked with wal and get.
+	Contradiction []string  `json:"contradiction,omitempty"`
+	Inferred      string    `json:"inferred,omitempty"`
+	Consequences  string    `json:"consequences,omitempty"`
+	KnownBug      *KnownBug `json:"known_bug"`
+	Next          string    `json:"next,omitempty"`
+	Witnesses     []Witness `json:"witnesses"`
 
 	// Headline is a few words for the report's first line.
 	Headline string `json:"-"`

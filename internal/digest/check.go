@@ -21,6 +21,8 @@ var gapSentences = map[logcheck.GapKind]string{
 	logcheck.TooDeep:             "entry %d is a transaction that is nested too deep to check",
 	logcheck.StoppedFollowing:    "after revision %d the db no longer follows the log at all",
 	logcheck.OpenVariants:        "a replay does not arrive at the compacted keys, but that may depend on ",
+	logcheck.NoStartFound: "no start was found from which a replay arrives at the compacted keys, " +
+		"though nothing contradicts them",
 	logcheck.AmbiguousStart: "the log meets the db either without a fault or with one, " +
 		"and the evidence does not say which",
 }
@@ -64,7 +66,7 @@ func (w *writer) storeCheck(r *logcheck.Result) *v1Check {
 	}
 }
 
-// storeFault keeps of a range its upper end, which is all that format 1 has room for.
+// storeFault keeps of a range its upper end. storeProof has the rest.
 func (w *writer) storeFault(f logcheck.Fault) v1Fault {
 	e := f.Entry
 	return v1Fault{

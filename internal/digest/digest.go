@@ -1,11 +1,12 @@
 // Package digest writes and reads a stand-in for a member that holds no values.
 //
-// Version 1 (docs/formats.md has the details):
+// Version 2 (docs/formats.md has the details):
 //
 //	| magic | version u16 BE | flags u16 BE | key ID, 16 bytes | zstd body | SHA-256 of all that |
-//	body: | JSON profile | records | log entries | alignment |, with numbers as varints
+//	body: | JSON profile | records | log entries | alignment | JSON proof |, with numbers as varints
 //
-// Every version that was ever released must stay readable. The profile is frozen in v1.go.
+// Version 1 lacks the proof. Every version that was ever released must stay readable, so the profile is
+// frozen in v1.go and the proof in v2.go.
 package digest
 
 import (
@@ -21,7 +22,7 @@ import (
 )
 
 const (
-	version        = 1
+	version        = 2
 	anonymizedFlag = 1
 	headerSize     = int64(len(evidence.DigestMagic) + 4 + 16)
 )
@@ -65,4 +66,11 @@ func (h Header) encode() []byte {
 	}
 	head := binary.BigEndian.AppendUint16([]byte(evidence.DigestMagic), version)
 	return append(binary.BigEndian.AppendUint16(head, flags), h.KeyID[:]...)
+}
+
+// statedVersion returns that of a digest which ReadHeader has accepted.
+func statedVersion(file io.ReaderAt) uint16 {
+	var stated [2]byte
+	_, _ = file.ReadAt(stated[:], int64(len(evidence.DigestMagic)))
+	return binary.BigEndian.Uint16(stated[:])
 }

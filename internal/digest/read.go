@@ -47,12 +47,16 @@ func Read(
 		Reader: bufio.NewReader(io.LimitReader(unpacked, 256<<20+size*largestExpansion)), ctx: ctx, secret: secret,
 	}
 	var stored v1Profile
-	decoder := json.NewDecoder(bytes.NewReader(r.bytes()))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&stored); err != nil || !stored.Member.isWhole() {
+	if decode(r, &stored) != nil || !stored.Member.isWhole() {
 		return crosscheck.Checked{}, errMalformed
 	}
-	keys, entries, alignment := r.records(table, stored.Bounds.restore()), wal.Pack(r.entries), r.alignment()
+	keys, entries := r.records(table, stored.Bounds.restore()), wal.Pack(r.entries)
+	start, revisions, outcomes := r.alignment()
+	var added v2Proof
+	hasProof := statedVersion(file) > 1
+	r.require(!hasProof || decode(r, &added) == nil)
+	unproved, isValid := added.unprovedRuns(start, start+uint64(max(len(revisions), 1))-1)
+	r.require(isValid)
 	if r.err != nil {
 		return crosscheck.Checked{}, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", errMalformed, r.err))
 	}
@@ -60,7 +64,18 @@ func Read(
 	if m.DB != nil {
 		m.DB.AuthRules = r.unseal(m.DB.AuthRules)
 	}
-	return crosscheck.Checked{Member: m, Own: stored.Member.Check.restore(alignment, m.Pairing)}, nil
+	own := stored.Member.Check.restore(logcheck.NewAlignment(start, revisions, outcomes, unproved...), m.Pairing)
+	if hasProof && !added.addTo(own) {
+		return crosscheck.Checked{}, errMalformed
+	}
+	return crosscheck.Checked{Member: m, Own: own}, nil
+}
+
+// decode reads one of the JSON parts.
+func decode[Part v1Profile | v2Proof](r *reader, part *Part) error {
+	decoder := json.NewDecoder(bytes.NewReader(r.bytes()))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(part)
 }
 
 func (r *reader) records(table *keyspace.KeyTable, bounds keyspace.Bounds) *keyspace.History {
@@ -105,15 +120,13 @@ func (r *reader) entries(yield func(wal.Entry) bool) {
 	}
 }
 
-func (r *reader) alignment() logcheck.Alignment {
-	var revisions []int64
-	var outcomes []model.Outcome
+func (r *reader) alignment() (start uint64, revisions []int64, outcomes []model.Outcome) {
 	count, start, revision := r.count(), uint64(r.number()), int64(0)
 	for ; count > 0 && r.require(true); count-- {
 		revision += r.number()
 		revisions, outcomes = append(revisions, revision), append(outcomes, model.Outcome(r.number()))
 	}
-	return logcheck.NewAlignment(start, revisions, outcomes)
+	return start, revisions, outcomes
 }
 
 func (r *reader) require(ok bool) bool {

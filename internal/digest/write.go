@@ -2,6 +2,7 @@ package digest
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -64,6 +65,10 @@ func (w *writer) body(ctx context.Context, m crosscheck.Checked) error {
 	w.records(ctx, keys)
 	w.entries(log)
 	w.alignment(alignment)
+	if encoded, err = json.Marshal(w.storeProof(m.Own)); err != nil {
+		return err
+	}
+	w.bytes(encoded)
 	return ctx.Err()
 }
 
@@ -99,20 +104,18 @@ func (w *writer) entries(log *raftlog.Log) {
 	}
 }
 
-// alignment stores the part after any unproved entries, since format 1 cannot mark those.
+// alignment gives an entry whose revision is not proved that of the one before.
 func (w *writer) alignment(a *logcheck.Alignment) {
 	if a.IsEmpty() {
 		w.number(0, 0)
 		return
 	}
-	start, previous := a.Start(), int64(0)
-	for _, run := range a.Unproved() {
-		start = run.Last
-	}
-	w.number(int64(a.End()-start+1), int64(start))
-	for index := start; index <= a.End(); index++ {
-		w.number(a.Revision(index)-previous, int64(a.Outcome(index)))
-		previous = a.Revision(index)
+	w.number(int64(a.End()-a.Start()+1), int64(a.Start()))
+	previous := int64(0)
+	for index := a.Start(); index <= a.End(); index++ {
+		revision := cmp.Or(a.Revision(index), previous)
+		w.number(revision-previous, int64(a.Outcome(index)))
+		previous = revision
 	}
 }
 

@@ -61,11 +61,14 @@ func (in *Incident) Expected(ctx context.Context, m *Member) (*Lineage, []*Membe
 		}
 		goal.Index, goal.Follow = max(goal.Index, furthest.Applied()), furthest.Alignment()
 	}
-	if check.LastGood == nil {
-		return nil, nil, nil
+	var replayed *logcheck.Replayed
+	var err error
+	if entries := in.Entries(m, m.Applied()); check.LastGood != nil {
+		replayed, err = logcheck.Replay(ctx, entries, check.LastGood, goal)
+	} else {
+		replayed, err = logcheck.Dictated(ctx, entries, m.DB.History, check, goal)
 	}
-	replayed, err := logcheck.Replay(ctx, in.Entries(m, m.Applied()), check.LastGood, goal)
-	if err != nil {
+	if replayed == nil || err != nil {
 		return nil, nil, err
 	}
 	return &Lineage{History: replayed.History, Alignment: &replayed.Alignment, Log: m.OwnLog()}, peers, nil

@@ -101,7 +101,7 @@ type follower struct {
 
 func successionOf(ctx context.Context, in *incident.Incident, h *History, span request.Span) *Succession {
 	f := &follower{
-		in: in, from: h.WholeFrom(), queue: map[keyspace.KeyID]*keyspace.Record{},
+		in: in, from: h.knownFrom(span), queue: map[keyspace.KeyID]*keyspace.Record{},
 		leases: map[keyspace.KeyID][]Tenure{}, sealed: map[keyspace.KeyID]bool{},
 	}
 	follow := func(revision int64, records iter.Seq[*keyspace.Record]) {
@@ -112,7 +112,8 @@ func successionOf(ctx context.Context, in *incident.Incident, h *History, span r
 		}
 		f.passLock(revision)
 	}
-	follow(f.from, h.keysAt(f.from).Live(f.from))
+	first, _ := h.keysAt(f.from)
+	follow(f.from, first.Live(f.from))
 	for revision := h.next(f.from + 1); revision != noRevision && ctx.Err() == nil; revision = h.next(revision + 1) {
 		follow(revision, h.recordsAt(revision).Between(revision, revision))
 	}

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -17,6 +18,11 @@ type Lookup struct {
 	// Revision is 0 if the head was asked for and is unreadable.
 	Revision int64
 	Found    []Found // in byte order
+
+	// Unknown lists the keys that may have had a value which a purged log does not show, and Sweep is an
+	// entry that may have deleted further ones, or 0.
+	Unknown []keyspace.KeyID
+	Sweep   uint64
 
 	// The rest is damage that could change the answer.
 	HasUnreadable bool
@@ -68,14 +74,51 @@ func Get(m *incident.Member, span request.Span, revision int64) (*Lookup, error)
 	return lookup, nil
 }
 
+// GetCompacted looks keys up at a compacted revision, by a replay of the member's log.
+func GetCompacted(
+	ctx context.Context, in *incident.Incident, m *incident.Member, span request.Span, revision int64,
+) (*Lookup, error) {
+	h, err := historyOf(ctx, in, m, revision)
+	if err != nil {
+		return nil, err
+	}
+	keys, past := h.keysAt(revision)
+	if keys == nil {
+		return nil, &CompactedError{m.Name, revision, m.DB.History.Compacted, h.ReplayedFrom, h.ReplayedTo}
+	}
+	lookup := &Lookup{Member: m, Revision: revision}
+	isSettled := false // a single key that the log names has no unknown neighbours
+	for _, key := range in.Table.InSpan(span) {
+		if record := keys.Get(key, revision); record != nil {
+			lookup.Found = append(lookup.Found, Found{Record: record})
+		} else if past != nil && past.Unknown[key] {
+			lookup.Unknown = append(lookup.Unknown, key)
+		}
+		isSettled = past == nil || len(span.End) == 0 && (past.IsKnown(key) || past.Unknown[key])
+	}
+	if past != nil && !isSettled {
+		lookup.Sweep = past.SweepOf(span)
+	}
+	return lookup, nil
+}
+
 // CompactedError means that a revision was asked for that the db no longer holds.
 type CompactedError struct {
 	Member              string
 	Revision, Compacted int64
+	// ReplayedFrom and ReplayedTo are the revisions that its log gives, or 0.
+	ReplayedFrom, ReplayedTo int64
 }
 
 func (e *CompactedError) Error() string {
-	return fmt.Sprintf("revision %d is compacted on %s, which holds %d and later", e.Revision, e.Member, e.Compacted)
+	text := fmt.Sprintf("revision %d is compacted on %s, which holds %d and later", e.Revision, e.Member, e.Compacted)
+	switch {
+	case e.ReplayedTo == 0:
+		return text
+	case e.ReplayedFrom < e.Revision && e.Revision < e.ReplayedTo:
+		return text + "; its log does not prove which entry made that revision"
+	}
+	return fmt.Sprintf("%s; its log gives %d to %d", text, e.ReplayedFrom, e.ReplayedTo)
 }
 
 func revisionToRead(m *incident.Member, asked int64) (int64, error) {
@@ -90,7 +133,7 @@ func revisionToRead(m *incident.Member, asked int64) (int64, error) {
 	case asked == 0:
 		return m.DB.History.Head, nil
 	case asked < m.DB.History.Compacted:
-		return 0, &CompactedError{m.Name, asked, m.DB.History.Compacted}
+		return 0, &CompactedError{Member: m.Name, Revision: asked, Compacted: m.DB.History.Compacted}
 	case asked > m.DB.History.Head && m.HasHead():
 		return 0, fmt.Errorf("revision %d is in the future of %s, which is at %d", asked, m.Name, m.DB.History.Head)
 	}

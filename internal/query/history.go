@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
@@ -15,6 +16,8 @@ type History struct {
 	// The revisions after ReplayedFrom, up to ReplayedTo, come from the replay. Both are 0 if there is none.
 	ReplayedFrom, ReplayedTo int64
 	replayed                 *keyspace.History
+	// past is set if the replay is that of a purged log. replayed then holds only what is proved.
+	past *logcheck.Past
 }
 
 // Histories returns those of the members that have keys, from a revision on.
@@ -33,7 +36,16 @@ func Histories(ctx context.Context, in *incident.Incident, from int64) ([]*Histo
 // historyOf replays compacted revisions, if from is one, as far as m is proved to have followed the log.
 func historyOf(ctx context.Context, in *incident.Incident, m *incident.Member, from int64) (*History, error) {
 	h, check, last := &History{Member: m}, m.Best(), m.DB.History.Compacted
-	if fault := check.First(); fault != nil {
+	if check.Proposal != nil && !check.HasKnownStart() && from <= last {
+		h.past = logcheck.PastOf(m.DB.History, check)
+		h.replayed, h.ReplayedFrom, h.ReplayedTo = h.past.Proved, h.past.From, h.past.To
+		return h, nil
+	}
+	fault := check.First()
+	// A skip that is proved can be made again, and the replay then goes on as the member did.
+	followsFault := fault != nil && fault.Kind == logcheck.Skipped && fault.Reproduced && fault.At.Index != 0 &&
+		len(check.Alignment.Unproved()) == 0
+	if fault != nil && !followsFault {
 		last = min(last, fault.At.Earliest-1)
 	}
 	start := check.FirstKnown
@@ -41,7 +53,7 @@ func historyOf(ctx context.Context, in *incident.Incident, m *incident.Member, f
 	if !canReplay || last <= start.Keys.Revision || from > last {
 		return h, nil
 	}
-	goal := logcheck.Goal{Index: m.Applied(), Revision: last, Follow: &check.Alignment}
+	goal := logcheck.Goal{Index: m.Applied(), Revision: last, Follow: &check.Alignment, FollowsFaults: followsFault}
 	replayed, err := logcheck.Replay(ctx, in.Entries(m, start.Index), start, goal)
 	if err != nil {
 		return nil, err
@@ -57,15 +69,33 @@ func (h *History) IsReplayed(revision int64) bool {
 
 // IsWhole reports whether all records of a revision are known, and not just its survivors.
 func (h *History) IsWhole(revision int64) bool {
-	return h.IsReplayed(revision) || revision > h.DB.History.Compacted
+	return h.IsReplayed(revision) && (h.past == nil || h.past.IsWhole(revision)) || revision > h.DB.History.Compacted
 }
 
-// WholeFrom is the revision from which on every later one is whole.
-func (h *History) WholeFrom() int64 {
+// ReachesBackTo is the revision after which there is one for every entry that wrote.
+func (h *History) ReachesBackTo() int64 {
 	if h.ReplayedTo >= h.DB.History.Compacted {
 		return h.ReplayedFrom
 	}
 	return h.DB.History.Compacted
+}
+
+// CountPartial counts the replayed revisions from first to last that are not whole.
+func (h *History) CountPartial(first, last int64) (count int) {
+	for revision := max(first, h.ReplayedFrom+1); revision <= min(last, h.ReplayedTo); revision++ {
+		if !h.IsWhole(revision) {
+			count++
+		}
+	}
+	return count
+}
+
+// knownFrom is the revision from which on all is known of the keys in a span.
+func (h *History) knownFrom(span request.Span) int64 {
+	if h.past != nil {
+		return h.past.KnownFrom(span)
+	}
+	return h.ReachesBackTo()
 }
 
 // recordsAt returns the history in which to look for a revision's records.
@@ -76,12 +106,21 @@ func (h *History) recordsAt(revision int64) *keyspace.History {
 	return h.DB.History
 }
 
-// keysAt returns the history in which to look for the keys as they were at a revision.
-func (h *History) keysAt(revision int64) *keyspace.History {
-	if h.replayed != nil && revision == h.ReplayedFrom {
-		return h.replayed
+// keysAt returns the history in which to look for the keys as they were at a revision, or nil if there
+// is none. Where that is not complete, past says what it lacks.
+func (h *History) keysAt(revision int64) (keys *keyspace.History, past *logcheck.PastKeys) {
+	switch {
+	case revision >= h.DB.History.Compacted:
+		return h.DB.History, nil
+	case h.replayed == nil || revision < h.ReplayedFrom || revision > h.ReplayedTo:
+		return nil, nil
+	case h.past == nil:
+		return h.replayed, nil
 	}
-	return h.recordsAt(revision)
+	if past = h.past.KeysAt(revision); past == nil {
+		return nil, nil
+	}
+	return past.Known.History, past
 }
 
 // noRevision is later than every revision.

@@ -96,7 +96,7 @@ func (p *Point) candidates(table *keyspace.KeyTable) []bool {
 	shared := math.MaxInt
 	for _, keys := range p.Members {
 		h := keys.history
-		if len(h.Lost) > 0 || keys.Earliest < h.Compacted {
+		if len(h.Lost) > 0 || keys.past != nil || keys.Earliest < h.Compacted {
 			return slices.Repeat([]bool{true}, table.Len())
 		}
 		shared = min(shared, h.Shared(p.Members[0].history), h.Search(keys.Earliest+1))

@@ -8,6 +8,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
 // KeysAt is one member's keys at the point of comparison.
@@ -17,10 +18,26 @@ type KeysAt struct {
 	// changed in between is unknown.
 	Earliest, Latest int64
 	history          *keyspace.History
+	// past is set if history holds only the keys that a purged log proves.
+	past *logcheck.PastKeys
 }
 
 func keysAt(m *incident.Member, revision int64) KeysAt {
 	return KeysAt{Member: m, Earliest: revision, Latest: revision, history: m.DB.History}
+}
+
+// replay takes the keys from the log, if the db has compacted them. It reports whether either has them.
+func (k *KeysAt) replay(ctx context.Context, in *incident.Incident) (found bool, err error) {
+	if k.Latest >= k.history.Compacted {
+		return true, nil
+	}
+	h, err := historyOf(ctx, in, k.Member, k.Latest)
+	if err != nil {
+		return false, err
+	}
+	replayed, past := h.keysAt(k.Latest)
+	k.history, k.past = cmp.Or(replayed, k.history), past
+	return replayed != nil, nil
 }
 
 // Get returns the key's value, and whether it is known.
@@ -35,6 +52,9 @@ func (k KeysAt) Get(key keyspace.KeyID) (record *keyspace.Record, isKnown bool) 
 	}
 	if record != nil && record.Tombstone {
 		record = nil
+	}
+	if k.past != nil && (!k.past.IsKnown(key) || record != nil && record.Version == 0) {
+		return nil, false
 	}
 	return record, isReadable && (k.Earliest == at || isUnchanged)
 }
@@ -71,14 +91,19 @@ func atHeads(members []*incident.Member) (point Point) {
 	return point
 }
 
-// AtRevision takes each member at one revision. It fails if one does not hold it.
-func AtRevision(in *incident.Incident, revision int64) (Point, error) {
+// AtRevision takes each member at one revision. It fails if neither the db nor the log of one has it.
+func AtRevision(ctx context.Context, in *incident.Incident, revision int64) (Point, error) {
 	point := Point{Revision: revision}
 	for _, m := range withKeys(in) {
-		if err := m.RequireRevision(revision); err != nil {
+		keys := keysAt(m, revision)
+		found, err := keys.replay(ctx, in)
+		if err == nil && (!found || revision > m.DB.History.Head) {
+			err = m.RequireRevision(revision)
+		}
+		if err != nil {
 			return Point{}, err
 		}
-		point.Members = append(point.Members, keysAt(m, revision))
+		point.Members = append(point.Members, keys)
 	}
 	return point, nil
 }
@@ -110,12 +135,8 @@ func AtOneIndex(ctx context.Context, in *incident.Incident) (Point, error) {
 	}
 	for _, m := range members {
 		keys := keysAtIndex(in, m, point.Index)
-		if keys.Latest < m.DB.History.Compacted {
-			h, err := historyOf(ctx, in, m, keys.Latest)
-			if err != nil {
-				return Point{}, err
-			}
-			keys.history = h.keysAt(keys.Latest)
+		if _, err := keys.replay(ctx, in); err != nil {
+			return Point{}, err
 		}
 		point.Members = append(point.Members, keys)
 	}

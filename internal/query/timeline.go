@@ -79,7 +79,7 @@ func versionsOf(in *incident.Incident, histories []*History, number int64) []*Re
 			continue
 		}
 		areWhole = areWhole && h.IsWhole(number)
-		isSame := func(v *Revision) bool { return slices.EqualFunc(v.Records, records, (*keyspace.Record).Same) }
+		isSame := func(v *Revision) bool { return slices.EqualFunc(v.Records, records, isSameAsFarAsKnown) }
 		if at := slices.IndexFunc(versions, isSame); at >= 0 {
 			versions[at].Holders = append(versions[at].Holders, h)
 		} else {
@@ -94,6 +94,14 @@ func versionsOf(in *incident.Incident, histories []*History, number int64) []*Re
 		}
 	}
 	return versions
+}
+
+// isSameAsFarAsKnown allows for a record from a purged log, whose version may not be proved.
+func isSameAsFarAsKnown(a, b *keyspace.Record) bool {
+	if a.Version == 0 || b.Version == 0 {
+		return a.SameContent(b) && a.Lease == b.Lease
+	}
+	return a.Same(b)
 }
 
 // LoggedRequest is an entry of a member's log.
@@ -131,5 +139,6 @@ func (h *History) shows(index uint64) bool {
 	}
 	revision := a.Revision(index)
 	isReplayStart := revision == h.ReplayedFrom && revision != 0
-	return index > a.End() || h.IsWhole(revision) || isReplayStart
+	isIdle := h.past != nil && revision == a.Revision(index-1)
+	return index > a.End() || !a.IsUnproved(index) && (h.IsWhole(revision) || isReplayStart || isIdle)
 }

@@ -64,6 +64,9 @@ func (v *View) Get(key KeyID) *Record {
 	return v.history.Get(key, v.revision)
 }
 
+// Last returns the key's newest record, a deletion included, or nil.
+func (v *View) Last(key KeyID) *Record { return v.history.Last(key, v.revision) }
+
 // nextKey reports whether key is that of the next record, which the next entry of a log nearly
 // always names. That spares a lookup in the KeyTable.
 func (v *View) nextKey(key []byte) (KeyID, bool) {

@@ -121,7 +121,7 @@ func (m *markdown) table(title string, rows [][]string, total int) {
 }
 
 func (m *markdown) document(a *report.FullReport) {
-	fmt.Fprintf(&m.Builder, "## %s: %s\n\n", verdictWord(a.Verdict), m.inline(prose.Sentences(a.Summary, a.Advice)))
+	fmt.Fprintf(&m.Builder, "## %s: %s\n\n", verdictWord(a.Verdict), m.inline(prose.Sentences(a.Summary, a.Advice, a.ReachIfUnfaulted())))
 	m.table("", memberTable(a.Members), 0)
 	m.paragraph("First divergence:", divergenceText(a.FirstDivergence))
 	for _, f := range a.Findings[:min(len(a.Findings), max(m.rows, 4))] {

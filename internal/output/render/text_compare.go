@@ -14,7 +14,7 @@ import (
 
 // Comparison prints the verdict first, and the essentials on one screen.
 func (p *Text) Comparison(c *report.Comparison) {
-	p.headline(verdictWord(c.Verdict), prose.Sentences(c.Summary, c.Advice))
+	p.headline(verdictWord(c.Verdict), prose.Sentences(c.Summary, c.Advice, c.ReachIfUnfaulted()))
 	p.blank()
 	p.table("  ", memberTable(c.Members))
 	if c.FirstDivergence != nil {
@@ -45,7 +45,7 @@ func (p *Text) Comparison(c *report.Comparison) {
 
 // Verification prints each member's state and whether etcd would start on it.
 func (p *Text) Verification(v *report.Verification) {
-	p.headline(verdictWord(v.Verdict), v.Summary)
+	p.headline(verdictWord(v.Verdict), prose.Sentences(v.Summary, v.ReachIfUnfaulted()))
 	p.blank()
 	p.table("  ", memberTable(v.Members))
 	p.blank()

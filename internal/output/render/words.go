@@ -46,6 +46,8 @@ func walCheckText(m report.Member) string {
 		return "yes" + span
 	case peers != nil && !peers.Fits:
 		return "NO, by a peer's log"
+	case check.Result == report.Partial && check.IsWholeLog():
+		return "yes" + span + " (whole log)"
 	case check.Result == report.Partial && span != "":
 		return "in part" + span
 	case peers != nil:
@@ -99,7 +101,7 @@ func bugText(bug *diagnose.KnownBug) string {
 func findingRows(f diagnose.Finding) [][2]string {
 	var rows [][2]string
 	for _, row := range [][2]string{
-		{"Proof", f.Proof}, {"Inferred", f.Inferred},
+		{"Proof", f.Proof}, {"By hand", strings.Join(f.Contradiction, " ")}, {"Inferred", f.Inferred},
 		{"Known bug", bugText(f.KnownBug)}, {"Effect", f.Consequences}, {"Next", f.Next},
 	} {
 		if row[1] != "" {

@@ -16,14 +16,24 @@ import (
 
 // Verification is the document of verify, and the core of compare's.
 type Verification struct {
-	SchemaVersion int                `json:"schema_version"`
-	Verdict       diagnose.Verdict   `json:"verdict"`
-	Summary       string             `json:"summary"`
-	Suspects      []string           `json:"suspects"`
-	Members       []Member           `json:"members"`
-	Findings      []diagnose.Finding `json:"findings"`
-	Checked       []string           `json:"checked"`
-	NotChecked    []string           `json:"not_checked"`
+	SchemaVersion int              `json:"schema_version"`
+	Verdict       diagnose.Verdict `json:"verdict"`
+	Summary       string           `json:"summary"`
+	// Reach says how much of the members' logs was checked.
+	Reach      string             `json:"reach"`
+	Suspects   []string           `json:"suspects"`
+	Members    []Member           `json:"members"`
+	Findings   []diagnose.Finding `json:"findings"`
+	Checked    []string           `json:"checked"`
+	NotChecked []string           `json:"not_checked"`
+}
+
+// ReachIfUnfaulted is Reach, for the verdicts that rest on it.
+func (v *Verification) ReachIfUnfaulted() string {
+	if v.Verdict != diagnose.Consistent && v.Verdict != diagnose.Inconclusive {
+		return ""
+	}
+	return v.Reach
 }
 
 // Comparison is the document of compare.
@@ -105,6 +115,7 @@ func (v *view) verification(diagnosis diagnose.Result) Verification {
 		doc.Members = append(doc.Members, v.member(m))
 	}
 	doc.Checked, doc.NotChecked = v.coverage(doc.Members)
+	doc.Reach = reachOf(doc.Members)
 	return doc
 }
 

@@ -60,8 +60,12 @@ func (v *view) coverage(rows []Member) (checked, notChecked []string) {
 				whoPlaceholder, prose.Count(reach.AssumedOutcomes, "write")+
 					prose.Pick(reach.AssumedOutcomes, " was", " were")), m.Name)
 		}
+		if reach.UnprovedOutcomes > 0 && m.Blame == nil {
+			left.add(fmt.Sprintf("On %s, several outcomes fit %s. A backup or a peer's log from before them "+
+				"would show which.", whoPlaceholder, prose.Count(reach.UnprovedOutcomes, "entry")), m.Name)
+		}
 		if reach.CompactedKeysChecked > 0 {
-			done.add("Compacted keys on "+whoPlaceholder+" whose last logged write was unconditional.", m.Name)
+			done.add("The compacted keys of "+whoPlaceholder+" that its log wrote, by a replay.", m.Name)
 		}
 		if m.DB != nil && !m.HasValues() {
 			left.add("Values and log payloads of "+whoPlaceholder+

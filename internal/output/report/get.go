@@ -12,9 +12,10 @@ import (
 // KeyValue is one key that get found.
 type KeyValue struct {
 	Key
-	CreateRevision int64   `json:"create_revision"`
+	// CreateRevision and Version are null if they depend on what was before a purged log.
+	CreateRevision *int64  `json:"create_revision"`
 	ModRevision    int64   `json:"mod_revision"`
-	Version        int64   `json:"version"`
+	Version        *int64  `json:"version"`
 	Lease          *string `json:"lease"`
 	// Salvaged is set if it comes from an unreachable page, and may be stale or never committed.
 	Salvaged bool   `json:"salvaged"`
@@ -26,7 +27,7 @@ type GetSummary struct {
 	Member   string `json:"member"`
 	Revision *int64 `json:"revision"`
 	Total    int    `json:"total"`
-	// Certain is false if damage could change the answer. Notes then says which.
+	// Certain is false if damage, or what a purged log lacks, could change the answer. Notes then says which.
 	Certain bool     `json:"certain"`
 	Notes   []string `json:"notes"`
 }
@@ -49,15 +50,15 @@ func StreamKeys(
 		}
 		record := found.Record
 		err := emit(&KeyValue{
-			Key: v.key(v.Table.Key(record.Key)), CreateRevision: record.Create,
-			ModRevision: record.Revision, Version: record.Version,
+			Key: v.key(v.Table.Key(record.Key)), CreateRevision: prose.Known(record.Create),
+			ModRevision: record.Revision, Version: prose.Known(record.Version),
 			Lease: leaseID(record.Lease), Salvaged: found.IsSalvaged, Value: v.storedValue(record, !options.Raw),
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	caveats := caveatsOf(lookup)
+	caveats := append(caveatsOf(lookup), v.unknownKeys(lookup)...)
 	return &GetSummary{
 		Member: lookup.Member.Name, Revision: prose.Known(lookup.Revision), Total: len(lookup.Found),
 		Certain: len(caveats) == 0, Notes: caveats,
@@ -82,4 +83,26 @@ func caveatsOf(lookup *query.Lookup) []string {
 		caveats = append(caveats, incomplete+"In the db, "+lookup.LostMeta.Reason+".")
 	}
 	return caveats
+}
+
+// unknownKeys words what a purged log cannot show of a compacted revision.
+func (v *view) unknownKeys(lookup *query.Lookup) (notes []string) {
+	const mostNamed, remedy = 3, " A backup from that time would show it."
+	var named []string
+	for _, key := range lookup.Unknown[:min(len(lookup.Unknown), mostNamed)] {
+		named = append(named, v.key(v.Table.Key(key)).Text())
+	}
+	if more := len(lookup.Unknown) - len(named); more > 0 {
+		named = append(named, prose.Count(more, "other key"))
+	}
+	if len(named) > 0 {
+		notes = append(notes, "Cannot tell what "+prose.And(named)+" held at that revision: it is compacted, "+
+			"and the log does not show the write."+remedy)
+	}
+	if lookup.Sweep != 0 {
+		notes = append(notes, fmt.Sprintf(
+			"There may have been further keys: entry %d may have deleted some that were written before the log starts.",
+			lookup.Sweep)+remedy)
+	}
+	return notes
 }

@@ -55,6 +55,8 @@ const (
 type WALCheck struct {
 	Result string `json:"result"`
 	Coverage
+	// AppliedEntries counts the entries of the member's own log that its db has applied.
+	AppliedEntries uint64 `json:"applied_entries"`
 	// WithPeers is what could be checked with other members' evidence, if that reached further.
 	WithPeers *PeerCheck `json:"with_peers"`
 }
@@ -75,6 +77,8 @@ type Coverage struct {
 	// FaultIndex is the entry at which the db first departs from the log.
 	FaultIndex      *uint64 `json:"fault_index"`
 	AssumedOutcomes int     `json:"assumed_outcomes"`
+	// UnprovedOutcomes counts the checked entries of which several outcomes fit the db.
+	UnprovedOutcomes uint64 `json:"unproved_outcomes"`
 	// ReleaseBehaviours are the points on which etcd releases differ and the db was left to decide.
 	ReleaseBehaviours    []string `json:"release_behaviours"`
 	CompactedKeysChecked int      `json:"compacted_keys_checked"`
@@ -139,7 +143,7 @@ func sourceOf(m *incident.Member) string {
 }
 
 func walCheck(m *incident.Member) WALCheck {
-	check := WALCheck{Result: Unavailable, Coverage: coverageOf(m, m.Own)}
+	check := WALCheck{Result: Unavailable, Coverage: coverageOf(m, m.Own), AppliedEntries: appliedEntries(m)}
 	if m.WithPeers != nil {
 		check.WithPeers = &PeerCheck{Peers: m.Peers, Fits: m.WithPeers.IsClean(), Coverage: coverageOf(m, m.WithPeers)}
 	}
@@ -193,6 +197,13 @@ func coverageOf(m *incident.Member, result *logcheck.Result) Coverage {
 	first, last := a.FirstRevision(), a.Revision(a.End())
 	if a.End() > a.Start() {
 		c.FirstIndex, c.LastIndex = new(a.Start()+1), new(a.End())
+	}
+	if result.CheckedFrom != 0 && result.CheckedFrom <= a.Start() {
+		c.FirstIndex, c.LastIndex = &result.CheckedFrom, new(a.End())
+		c.UnprovedOutcomes = a.Start() + 1 - result.CheckedFrom
+	}
+	for _, run := range a.Unproved() {
+		c.UnprovedOutcomes += run.Last + 1 - run.First
 	}
 	if last > first {
 		c.FirstRevision, c.LastRevision = new(first+1), &last

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"math"
@@ -102,9 +103,13 @@ func StreamTimeline(
 func (t *timeline) gaps(answers Timeline) []string {
 	var notes statements
 	for _, h := range answers.Histories {
-		if from := h.WholeFrom(); from > max(answers.From, 1) {
+		if from := h.ReachesBackTo(); from > max(answers.From, 1) {
 			notes.add(fmt.Sprintf("On %s, revisions up to %d are compacted: only each key's last value is left.",
 				whoPlaceholder, from), h.Name)
+		}
+		if count := h.CountPartial(answers.From, cmp.Or(answers.To, math.MaxInt64)); count > 0 {
+			notes.add(fmt.Sprintf("On %s, the log does not prove all the changes of %s.",
+				whoPlaceholder, prose.Count(count, "compacted revision")), h.Name)
 		}
 		if len(h.DB.History.Lost) > 0 {
 			notes.add("Some revisions of "+whoPlaceholder+" cannot be read.", h.Name)

@@ -66,7 +66,7 @@ func (c *Comparison) checkWithPeerLogs(ctx context.Context) error {
 
 func (c *Comparison) extendLogOf(ctx context.Context, m *Member) error {
 	own, entries, known := raftlog.Covering(m.Applied(), m.Log), c.Entries(m, m.Applied()), m.Alignment()
-	reachesBack := !known.IsEmpty() && known.FirstRevision() <= m.DB.History.Compacted
+	reachesBack := !known.IsEmpty() && known.FirstRevision() <= m.DB.History.Compacted && !c.needsEarlierEntries(m)
 	endsLater := own.Last < m.Applied() && entries.Last > own.Last
 	startsEarlier := entries.First < own.First && (entries.FromGenesis() || !reachesBack)
 	if !endsLater && !startsEarlier {
@@ -76,11 +76,26 @@ func (c *Comparison) extendLogOf(ctx context.Context, m *Member) error {
 	if err != nil {
 		return err
 	}
-	keepsProof := m.Best().IsClean() || !result.IsClean() || result.HasKnownStart()
+	keepsProof := m.Best().IsClean() || !result.IsClean() && !isVaguer(result, m.Best()) ||
+		result.IsClean() && result.HasKnownStart()
 	if result.Pairing == member.Paired && result.Matched >= m.Best().Matched && keepsProof {
 		m.WithPeers, m.Peers = result, Names(c.logHolders(m)[1:])
 	}
 	return nil
+}
+
+// needsEarlierEntries reports whether entries before m's own log may show where it, or a peer, went wrong.
+func (c *Comparison) needsEarlierEntries(m *Member) bool {
+	if first := m.Best().First(); first != nil && first.At.Index == 0 {
+		return true
+	}
+	for peer, pair := range c.PairsOf(m) {
+		differs := pair.Keys != nil && pair.Keys.Differs != 0
+		if differs && !isLocatedBy(m.Best(), pair.Keys.Differs) && !isLocatedBy(peer.Best(), pair.Keys.Differs) {
+			return true
+		}
+	}
+	return false
 }
 
 // findLogFor checks a db that came without a log. Its index may count along a log that is not
@@ -124,6 +139,9 @@ func (c *Comparison) checkFromPeerDBs(ctx context.Context) error {
 			}
 		}
 	}
+	for _, pair := range c.Pairs {
+		c.convictOfLostRecord(pair)
+	}
 	return nil
 }
 
@@ -137,6 +155,13 @@ func (c *Comparison) checkFromPeerDB(ctx context.Context, m, peer *Member) error
 		return c.replayFromPeerPast(ctx, m, peer)
 	}
 	return nil
+}
+
+// isVaguer reports whether a check has only a range or a bound for the fault that another has located.
+func isVaguer(r, other *logcheck.Result) bool {
+	ours, theirs := r.First(), other.First()
+	return ours != nil && theirs != nil && ours.At.Index == 0 && theirs.At.Index != 0 &&
+		other.Proposal != nil && ours.At.Earliest <= theirs.At.Revision && theirs.At.Revision <= ours.At.Revision
 }
 
 // isLocatedBy reports whether a check has found where a fault begins, by a revision.
@@ -158,7 +183,7 @@ func (c *Comparison) replayAcrossGap(ctx context.Context, pair *Pair, m *Member)
 	}
 	first := result.First()
 	isConvicted := first != nil && first.Reproduced && (peer.Best().HasKnownStart() || isShownByLog(first, m, start))
-	if isProof(result) && m.Best().IsClean() || isConvicted {
+	if isProof(result) && m.Best().IsClean() || isConvicted && !isVaguer(result, m.Best()) {
 		m.WithPeers, m.Peers, pair.Relation = result, []string{peer.Name}, SameLog
 	}
 	if !isConvicted {
@@ -167,17 +192,37 @@ func (c *Comparison) replayAcrossGap(ctx context.Context, pair *Pair, m *Member)
 	return nil
 }
 
+// convictOfLostRecord handles a member that lacks a record of an earlier db, and is otherwise what the log
+// makes of that db. If the log leads from it to two other members, the record is taken for lost, and not
+// for one that came back on all three.
+func (c *Comparison) convictOfLostRecord(pair *Pair) {
+	fault := pair.gapReplay.First()
+	if fault == nil || fault.Kind != logcheck.Absent || !pair.later().Best().IsClean() {
+		return
+	}
+	m, ids := pair.later(), map[uint64]bool{}
+	for other, theirs := range c.PairsOf(pair.Other(m)) {
+		if other.ID() != 0 && theirs.gapReplay != nil && isProof(theirs.gapReplay) {
+			ids[other.ID()] = true
+		}
+	}
+	if len(ids) > 1 {
+		m.WithPeers, m.Peers = pair.gapReplay, []string{pair.Other(m).Name}
+		pair.Relation, pair.gapReplay = SameLog, nil
+	}
+}
+
 // replayFromPeerPast looks for the entry at which m left the course that the peer's db has taken. The
 // peer's earlier state is no proof of anything, so only a fault that the log itself shows is accepted.
 func (c *Comparison) replayFromPeerPast(ctx context.Context, m, peer *Member) error {
 	if m.RestoredAt() != 0 && peer.RestoredAt() == 0 {
 		return nil // m started from a backup, not from the peer's past
 	}
-	start, entries, known := peer.Best().FirstKnown, c.Entries(m, m.Applied()), m.Alignment()
+	start, entries, own := peer.Best().FirstKnown, c.Entries(m, m.Applied()), m.Best().FirstKnown
 	if start == nil || start.Index >= m.Applied() || !entries.Covers(start.Index, m.Applied()) {
 		return nil
 	}
-	if start.Keys.Revision > m.DB.History.Compacted || !known.IsEmpty() && start.Index > known.Start() {
+	if start.Keys.Revision > m.DB.History.Compacted || own != nil && start.Index > own.Index {
 		return nil // m's own check began earlier
 	}
 	unproved := *start

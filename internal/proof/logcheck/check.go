@@ -94,6 +94,9 @@ func (c *checker) check() *Result {
 	if pairing := c.pairing(result); pairing != member.Paired {
 		return &Result{Pairing: pairing}
 	}
+	if first := result.First(); first != nil {
+		first.Witness = c.witness(result)
+	}
 	return result
 }
 
@@ -118,12 +121,24 @@ func (c *checker) findFaults() *Result {
 	case first.Kind != Departed || first.At.IsExact():
 		return result
 	}
+	if c.explainsFromStart(retained, first) {
+		return retained
+	}
 	// A retained revision that is wrong bounds the first fault, like a survivor that is.
 	if later := retained.First(); later != nil && later.At.Revision < first.At.Revision {
 		first.At.Revision = later.At.Revision
 	}
 	retained.putFirst(*first, c.start)
 	return retained
+}
+
+// explainsFromStart reports whether a check that did without the start has found the fault which a
+// replay from it could only bound, on a course that is level with the start.
+func (c *checker) explainsFromStart(r *Result, bounded *Fault) bool {
+	isLevel := r.Proposal != nil && r.Proposal.Course.revisionAfter(c.start.Index) == c.start.Keys.Revision
+	found := r.First()
+	return isLevel && found != nil && found.entries().First > c.start.Index &&
+		found.At.Earliest != 0 && found.At.Revision <= min(bounded.At.Revision, c.db.Compacted)
 }
 
 // startsWithKeys reports whether the whole log fits the db, but only on top of earlier revisions.

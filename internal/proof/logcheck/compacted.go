@@ -94,6 +94,9 @@ func (s *search) conclude(faultless *attempt, fits []fitting) *Result {
 			a.outcomes[index-a.start] = model.Skipped
 		}
 	}
+	if fault.Kind == Absent && fault.At.IsExact() {
+		fault.Entry = s.c.describe(fault.At.Index, one.concerned)
+	}
 	if index := fault.At.Index; index != 0 {
 		before := keyspace.AtRevision{History: faultless.History, Revision: faultless.Alignment.revisionAfter(index - 1)}
 		if erased := s.c.erasedInput(index, fault.Kind, keyspace.NewView(before)); erased != 0 {

@@ -28,6 +28,17 @@ const (
 	Departed     FaultKind = "departed"       // the db is wrong, and the evidence does not show how
 )
 
+// or returns what is known of a fault that is of either kind.
+func (k FaultKind) or(other FaultKind) FaultKind {
+	switch kinds := [2]FaultKind{k, other}; {
+	case k == other:
+		return k
+	case kinds == [2]FaultKind{Skipped, Absent}, kinds == [2]FaultKind{Absent, Skipped}:
+		return Skipped // the write is absent, whether or not it used up a revision
+	}
+	return Departed
+}
+
 // Fault is a proof that the db is not what the log dictates.
 type Fault struct {
 	Kind FaultKind

@@ -25,6 +25,9 @@ func (s *search) findFits(faultless *attempt, isSettled bool) []fitting {
 			arrival: position{end, faultless.History.Head, control{ControlState: faultless.Control}},
 		})
 	}
+	if fit, found := s.unstoredFit(faultless); found {
+		fits = append(fits, fit)
+	}
 	likeliestFirst := []iter.Seq[hypothesis]{
 		proposed.mechanisms, proposed.skips, proposed.shortRepeats, proposed.madeUpFor,
 	}
@@ -92,9 +95,7 @@ func (s *search) commonTo(fits []fitting, latest int64) (fault Fault, unproved r
 	unproved = raftlog.Run{First: one.parted, Last: one.arrival.index}
 	among, isOneCourse := raftlog.Run{First: cmp.Or(one.at.Index, one.parted), Last: one.at.Index}, true
 	for _, other := range fits[1:] {
-		if other.kind != one.kind {
-			fault.Kind = Departed
-		}
+		fault.Kind = fault.Kind.or(other.kind)
 		fault.At = fault.At.Or(other.at)
 		isOneCourse = isOneCourse && other.parted == one.parted && other.arrival.index == one.arrival.index
 		among = among.Joined(raftlog.Run{First: cmp.Or(other.at.Index, other.parted), Last: other.at.Index})

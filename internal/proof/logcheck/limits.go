@@ -12,6 +12,8 @@ type limits struct {
 	// shortRepeat is the longest run of writes that is tried as applied twice before runs of skipped
 	// writes are. A restart repeats what one backend commit held, which is mostly little.
 	shortRepeat int
+	// unstored is how many keys may lack their last write, for that to count as an explanation.
+	unstored int
 
 	// repeatReach is how many entries back a repeated run may begin. etcd commits its backend, and so
 	// saves the applied index, at least every 10,000 operations.
@@ -55,7 +57,7 @@ type limits struct {
 }
 
 var defaultLimits = limits{
-	replays: 2_000_000, replaysPerEntry: 8, shortRepeat: 4,
+	replays: 2_000_000, replaysPerEntry: 8, shortRepeat: 4, unstored: 16,
 	repeatReach: 10_000, runs: 256, nearBefore: 64, nearAfter: 4096, fruitlessSearches: 2, unexplained: 40,
 	rewalks: 32,
 	anchors: 8, holders: 4, points: 250_000, samples: 64, coincidences: 2,

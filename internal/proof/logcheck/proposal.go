@@ -18,8 +18,8 @@ type Proposal struct {
 	Doubts *rewind.Doubts
 	// Course is what each entry did in that replay, whether that is proved or not.
 	Course Alignment
-	// Last is the entry up to which it was verified.
-	Last uint64
+	// writes are the records that the replay made.
+	writes []keyspace.Record
 }
 
 // verification replays a course with the ordinary model, which alone decides whether it is right.
@@ -53,10 +53,11 @@ func (s *anchorSearch) verify(course *rewind.Course, solution *rewind.Solution, 
 	}
 	start := &Checkpoint{Origin: Proposed, Index: before, Keys: course.Start, Control: s.controlAfter(before)}
 	v := &verification{course: course, first: solution.First, made: alignmentFrom(before, course.Start.Revision)}
-	v.proposal = &Proposal{Start: start, Doubts: solution.Doubts, Course: outline(start, course, end.index), Last: end.index}
+	v.proposal = &Proposal{Start: start, Doubts: solution.Doubts, Course: outline(start, course, end.index)}
 	v.replayer = c.replayerFrom(start, Goal{Index: end.index, Follow: &v.proposal.Course}, reading{})
 	v.control.lastAuthChange, v.onWrites = s.lastAuthChange, v.holdAgainstStored
 	v.made.reserve(end.index - before)
+	v.proposal.writes = make([]keyspace.Record, 0, end.revision-course.Start.Revision)
 	for steps := course.Steps; !v.isDone() && !v.isWrong; {
 		var outcome model.Outcome
 		if v.index++; len(steps) > 0 && steps[0].Index == v.index {
@@ -161,6 +162,7 @@ func (v *verification) damaged(step *rewind.Step) *keyspace.Record {
 
 // holdAgainstStored requires every record that the db has of a revision to be among its writes.
 func (v *verification) holdAgainstStored(writes []keyspace.Record) {
+	v.proposal.writes = append(v.proposal.writes, writes...)
 	for stored := range v.c.db.Between(writes[0].Revision, writes[0].Revision) {
 		// A sweep may have deleted keys that nothing else shows, and those shift the records after them.
 		isMade := stored.Tombstone || slices.ContainsFunc(writes, func(write keyspace.Record) bool {

@@ -97,7 +97,7 @@ func (s *anchorSearch) unexplained(solution *rewind.Solution, end point) Fault {
 		fault.At = proof.Unsearched(fault.At.Revision, proof.ReplayLimit)
 	}
 	if index := solution.Contradiction.Index; index != 0 {
-		fault.Witness = &Witness{Unfit: s.c.describe(index, nil)}
+		fault.Witness = &Witness{Entry: s.c.describe(index, nil)}
 	}
 	return fault
 }
@@ -113,13 +113,7 @@ func (v *verification) firstFault(candidates []rewind.Fault) Fault {
 			fault = other
 			continue
 		}
-		// A write that is absent may have used up a revision or not.
-		if kinds := [2]FaultKind{fault.Kind, other.Kind}; kinds == [2]FaultKind{Skipped, Absent} ||
-			kinds == [2]FaultKind{Absent, Skipped} {
-			fault.Kind = Skipped
-		} else if fault.Kind != other.Kind {
-			fault.Kind = Departed
-		}
+		fault.Kind = fault.Kind.or(other.Kind)
 		fault.At, fault.Among = fault.At.Or(other.At), fault.Among.Joined(other.Among)
 	}
 	fault.Count, fault.Reproduced = max(v.count, 1), fault.Kind != Departed && fault.Kind != Altered

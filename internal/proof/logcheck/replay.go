@@ -22,6 +22,8 @@ type Goal struct {
 	Member uint64
 	// Follow, if set, is what a member did. It settles the variants of the entries that it covers.
 	Follow *Alignment
+	// FollowsFaults makes the replay leave out every write that the member of Follow did.
+	FollowsFaults bool
 	// OnAuthChange, if set, sees each entry that changed a user or a role.
 	OnAuthChange func(*raftlog.Step)
 }
@@ -111,6 +113,11 @@ func (r *replayer) isDone() bool {
 // next applies one more entry. It returns NotKnown if the model does not know it.
 func (r *replayer) next() model.Outcome {
 	r.index++
+	if r.goal.FollowsFaults && r.c.canWrite(r.index) {
+		if outcome := r.goal.Follow.Outcome(r.index); outcome == model.Skipped || outcome.IsRefusal() {
+			return outcome
+		}
+	}
 	if r.supposing != nil && r.supposing.entries().Holds(r.index) {
 		return r.supposing.apply(r, r.index)
 	}

@@ -26,6 +26,8 @@ type fitting struct {
 	at        proof.Location
 	count     int64 // writes concerned
 	faults    int
+	// concerned is the record that is Absent.
+	concerned *keyspace.Record
 	// parted is the first entry after which the revision is not that of the faultless replay.
 	parted  uint64
 	arrival position

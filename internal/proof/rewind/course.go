@@ -87,7 +87,7 @@ func (s *Solution) pick(attempt int) lattice {
 	}
 	b := s.start.turned()
 	b.isPicking = true
-	return b.narrowForward(l, nil)
+	return b.narrowForward(l)
 }
 
 // scramble mixes numbers into one that looks random, and is the same in every run.

@@ -122,26 +122,30 @@ func (z *puzzle) oldLeasesOf(l lattice) (leases []int64) {
 	return leases
 }
 
-// follow takes a beam along a lattice, and cuts the edges that turn out to be impossible. onEntry, if
-// set, is called on the far side of each entry.
-func (b *beam) follow(l lattice, onEntry func([]edge)) {
-	order, step := l.backwards(), int32(-1)
+// follow takes a beam along a lattice, and cuts the edges that turn out to be impossible.
+func (b *beam) follow(l lattice) {
+	order := l.backwards()
 	if b.isForward {
-		order, step = l.forwards(), 1
+		order = l.forwards()
 	}
 	for edges := range order {
-		isOldRevoke := b.hasOldRevoke(edges)
-		for i := range edges {
-			if !b.take(&edges[i]) {
-				edges[i].cut()
-			}
+		b.followEntry(edges)
+	}
+}
+
+func (b *beam) followEntry(edges []edge) {
+	isOldRevoke := b.hasOldRevoke(edges)
+	for i := range edges {
+		if !b.take(&edges[i]) {
+			edges[i].cut()
 		}
-		if b.cross(false); isOldRevoke {
-			b.revokes += step
-		}
-		if onEntry != nil {
-			onEntry(edges)
-		}
+	}
+	b.cross(false)
+	switch {
+	case isOldRevoke && b.isForward:
+		b.revokes++
+	case isOldRevoke:
+		b.revokes--
 	}
 }
 
@@ -170,14 +174,14 @@ func (d *draft) undoAll(r *repetition) bool { return r == nil || d.undoAll(r.nex
 func (z *puzzle) narrowBackward(l lattice, isPicking bool) (lattice, *beam) {
 	b := z.newBeam(z.oldLeasesOf(l))
 	b.isPicking = isPicking
-	b.follow(l, nil)
+	b.follow(l)
 	b.drop(func(start *branch) bool { return !b.isPossible(start, nil) })
 	return l.keepReached(b.nodes(), true), b
 }
 
 // narrowForward removes the edges that are impossible by what precedes them. b must have been turned.
-func (b *beam) narrowForward(l lattice, onEntry func([]edge)) lattice {
-	b.follow(l, onEntry)
+func (b *beam) narrowForward(l lattice) lattice {
+	b.follow(l)
 	b.drop(func(end *branch) bool {
 		return !b.isPossible(end, func(f *fact, at slot) { b.requireStored(f, at, b.end) })
 	})

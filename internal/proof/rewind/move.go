@@ -236,5 +236,4 @@ func (d *draft) leavesRevision(writes []term) bool {
 	})
 }
 
-
 func (z *puzzle) survivor(at slot) fact { return factOf(z.db.Get(z.keys[at], z.db.Compacted)) }

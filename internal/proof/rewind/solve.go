@@ -144,7 +144,7 @@ func (z *puzzle) narrow(l lattice, start *beam) (lattice, *beam) {
 		if round == mostRounds || before == 0 {
 			break
 		}
-		if l = start.turned().narrowForward(l, nil); len(l) == before {
+		if l = start.turned().narrowForward(l); len(l) == before {
 			break
 		}
 	}

@@ -179,7 +179,9 @@ func (r *rebuild) checkReplay(check *logcheck.Result) error {
 // settleAuth takes auth from the replay if that knows it, and else from the source's db.
 func (r *rebuild) settleAuth() error {
 	s, stored := r.state, r.state.Source.Member
-	s.Auth = r.replayed.Control.Auth
+	if replayed := r.replayed.Control.Auth; replayed != nil && !replayed.IsPartial() {
+		s.Auth = replayed
+	}
 	if stored != nil && (s.Auth == nil || s.Source.Start.Index < stored.Applied()) {
 		if hasKind(r.entries, wal.AuthChange, s.Index, stored.Applied()) {
 			r.fallShort(Shortfall{Kind: LaterAuth, Index: stored.Applied()})

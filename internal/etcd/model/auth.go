@@ -24,6 +24,10 @@ type Auth struct {
 	revisionSlack uint64
 	// unsettled overrides Roles for the spans whose permission is not known exactly.
 	unsettled map[roleSpan]accessBounds
+	// forgotten are the changes still to come that the state may already hold.
+	forgotten []request.AuthChange
+	// partial is set if that leaves only bounds.
+	partial *partialAuth
 }
 
 // NewAuth returns an independent copy of stored.
@@ -38,7 +42,7 @@ func NewAuth(stored bolt.Auth) *Auth {
 // Clone returns an independent copy.
 func (a *Auth) Clone() *Auth {
 	clone := NewAuth(a.Auth)
-	clone.revisionSlack = a.revisionSlack
+	clone.revisionSlack, clone.forgotten, clone.partial = a.revisionSlack, slices.Clip(a.forgotten), a.partial.clone()
 	maps.Copy(clone.unsettled, a.unsettled)
 	return clone
 }
@@ -49,6 +53,9 @@ func (a *Auth) LowestRevision() uint64 { return a.Revision - a.revisionSlack }
 // SameRules reports whether two states can hold the same users, roles and permissions. It ignores
 // the auth revision, and the order and repetition of permissions.
 func (a *Auth) SameRules(b *Auth) bool {
+	if a.IsPartial() || b.IsPartial() {
+		return true
+	}
 	sameUsers := maps.EqualFunc(a.Users, b.Users, slices.Equal)
 	if a.Enabled != b.Enabled || !sameUsers || len(a.Roles) != len(b.Roles) {
 		return false
@@ -65,7 +72,13 @@ func (a *Auth) SameRules(b *Auth) bool {
 	return true
 }
 
-func (a *Auth) isRoot(user string) bool { return slices.Contains(a.Users[user], root) }
+// isRoot reports whether a user is known to hold the root role.
+func (a *Auth) isRoot(user string, line release.Line) bool {
+	if a.partial != nil {
+		return a.partial.surelyHolds(user, root, line)
+	}
+	return slices.Contains(a.Users[user], root)
+}
 
 // admitted notes that a request with this auth revision was not too old.
 func (a *Auth) admitted(revision uint64) {
@@ -80,7 +93,7 @@ func (a *Auth) apply(c request.AuthChange, line release.Line) bool {
 	var changed Truth
 	switch c.Action {
 	case request.EnableAuth: // the one change that does not move the revision
-		a.Enabled = a.Enabled || a.isRoot(root)
+		a.Enabled = a.Enabled || a.isRoot(root, line)
 		return a.Enabled
 	case request.DisableAuth:
 		changed, a.Enabled = truthOf(a.Enabled), false

@@ -45,7 +45,7 @@ type ControlState struct {
 	// OtherLeases is whether a lease exists that Leases does not list.
 	OtherLeases Truth
 	Alarms      map[bolt.Alarm]Truth // those not listed are clear
-	Auth        *Auth                // nil if unknown
+	Auth        *Auth                // nil if unknown; see also Auth.IsPartial
 
 	// The compaction revision lies between these two.
 	compactedAtLeast, compactedAtMost int64
@@ -96,7 +96,8 @@ func (s *ControlState) Clone() *ControlState {
 // Compacted is the revision up to which the store is known to be compacted, or 0.
 func (s *ControlState) Compacted() int64 { return max(s.compactedAtLeast, 0) }
 
-// Forget turns the state after a request into what can be known of the state before it.
+// Forget turns a state that may hold a request into what can be known of the state before it. Several
+// requests are forgotten in the order of the log, and Apply must then be given each of them.
 func (s *ControlState) Forget(r *request.Request) {
 	switch {
 	case r.Kind == wal.LeaseGrant || r.Kind == wal.LeaseRevoke:
@@ -105,12 +106,8 @@ func (s *ControlState) Forget(r *request.Request) {
 		s.Alarms[r.Alarm.Alarm] = Maybe
 	case r.Kind == wal.Compaction:
 		s.compactedAtLeast = notCompacted
-	case r.Kind == wal.AuthChange:
-		// While auth is off and stays off, users and roles decide nothing.
-		switches := r.Auth.Action == request.EnableAuth || r.Auth.Action == request.DisableAuth
-		if switches || s.Auth != nil && s.Auth.Enabled {
-			s.Auth = nil
-		}
+	case r.Kind == wal.AuthChange && s.Auth != nil:
+		s.Auth.forget(r.Auth)
 	case r.ClusterVersion != "":
 		s.Version = release.Unknown
 	}
@@ -119,6 +116,9 @@ func (s *ControlState) Forget(r *request.Request) {
 // Apply moves the state past a step. refused is Maybe where the evidence does not show.
 // It reports whether auth is known to have changed.
 func (s *ControlState) Apply(step *raftlog.Step, refused Truth) (authChanged bool) {
+	if step.Kind == wal.AuthChange {
+		return s.applyAuthChange(step.Auth, refused)
+	}
 	if refused == Yes {
 		return false
 	}
@@ -134,14 +134,10 @@ func (s *ControlState) Apply(step *raftlog.Step, refused Truth) (authChanged boo
 		}
 	case wal.Alarm:
 		s.applyAlarm(step.Alarm)
-	case wal.AuthChange:
-		if refused == Maybe {
-			s.Auth = nil
-		}
-		return s.Auth != nil && s.Auth.apply(step.Auth, s.Version)
 	case wal.Put, wal.Delete, wal.Txn:
-		if refused == No && s.tellsAuthRevision(&step.Op) {
-			s.Auth.admitted(step.AuthRevision)
+		// A replay guesses where auth is partial, and one wrong guess would hide every later stale request.
+		if refused == No && s.Auth != nil && !s.Auth.IsPartial() {
+			s.Admit(step)
 		}
 	default:
 		if step.ClusterVersion != "" {
@@ -151,11 +147,33 @@ func (s *ControlState) Apply(step *raftlog.Step, refused Truth) (authChanged boo
 	return false
 }
 
+// Admit notes that the put, delete or transaction at which the state stands is proved to have written.
+// Until auth changes, no request with the same auth revision is then too old.
+func (s *ControlState) Admit(step *raftlog.Step) {
+	if s.tellsAuthRevision(&step.Op) {
+		s.Auth.admitted(step.AuthRevision)
+	}
+}
+
+func (s *ControlState) applyAuthChange(change request.AuthChange, refused Truth) (changed bool) {
+	switch {
+	case s.Auth == nil:
+	case s.Auth.IsPartial():
+		s.Auth = s.Auth.passPartly(change, s.Version)
+	case refused == Maybe:
+		s.Auth = nil
+	case refused == No:
+		s.Auth.forgotten = nil
+		return s.Auth.apply(change, s.Version)
+	}
+	return false
+}
+
 // tellsAuthRevision reports whether the auth revision is not known exactly, and every member has
 // checked that of op against it.
 func (s *ControlState) tellsAuthRevision(op *request.Op) bool {
 	isOpen := s.Auth != nil && s.Auth.revisionSlack > 0
-	if !isOpen || !s.Auth.Enabled || s.mayHaveAlarm() {
+	if !isOpen || !s.Auth.isSurelyOn() || s.mayHaveAlarm() {
 		return false
 	}
 	// Not every member checks reads and nested transactions.

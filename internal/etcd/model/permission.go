@@ -146,9 +146,11 @@ func (a *Auth) revoke(role string, p bolt.Permission) Truth {
 func (a *Auth) permits(user string, wanted access, span request.Span, line release.Line) Truth {
 	roles, exists := a.Users[user]
 	switch {
+	case a.partial != nil:
+		return a.partial.permits(user, wanted, span, line)
 	case !exists:
 		return No
-	case a.isRoot(user):
+	case a.isRoot(user, line):
 		return Yes
 	case line.Has(release.PermissionsInList) && a.listMayMisread(roles, span):
 		return Maybe

@@ -8,7 +8,7 @@ import (
 
 // The checks in this file mirror etcd's authApplierV3.
 
-// authApplies reports whether auth is known to be on. If it may be, the entry may be refused.
+// authApplies reports whether there are rules to check. If they are unknown, the entry may be refused.
 func (m *Model) authApplies() bool {
 	if m.control.Auth == nil {
 		m.effect.refuse(Refused, possibly)
@@ -17,8 +17,14 @@ func (m *Model) authApplies() bool {
 	return m.control.Auth.Enabled
 }
 
+func (m *Model) isByRoot() bool { return m.control.Auth.isRoot(m.step.User, m.control.Version) }
+
 // deny records a failed permission check.
 func (m *Model) deny(reason Outcome, when condition) {
+	if m.control.Auth.IsPartial() {
+		m.effect.refuse(Refused, possibly)
+		return
+	}
 	if m.control.Version.MayHave(release.AlarmReplacesChecks) && m.control.mayHaveAlarm() {
 		m.effect.refuse(reason, condition{variant: AlarmChain})
 		return
@@ -81,7 +87,7 @@ func (m *Model) checkPermissionsOf(op *request.Op, depth int) {
 			m.require(readAccess, op.Span, optionsChecked)
 		}
 		// Root can fail on a lease's keys only for a reason that has already stopped the put.
-		if op.Lease != 0 && !m.control.Auth.isRoot(m.step.User) {
+		if op.Lease != 0 && !m.isByRoot() {
 			m.requireKeys(m.leased(op.Lease), optionsChecked)
 		}
 	}
@@ -92,7 +98,7 @@ func (m *Model) checkRevoke(keys []keyspace.KeyID) {
 	if len(keys) == 0 || !m.authApplies() {
 		return
 	}
-	line, isRoot := m.control.Version, m.control.Auth.isRoot(m.step.User)
+	line, isRoot := m.control.Version, m.isByRoot()
 	switch {
 	case m.step.User == "" && line.MayHave(release.ExpiryNamesNoUser):
 		// An expiry. A member that refuses it has the bug release.ExpiryRefused, which is no variant.
@@ -115,7 +121,7 @@ func (m *Model) requireKeys(keys []keyspace.KeyID, checked condition) {
 
 // checkAdmin checks an auth change, which needs the root role but not a current auth revision.
 func (m *Model) checkAdmin() {
-	if m.authApplies() && !m.control.Auth.isRoot(m.step.User) {
+	if m.authApplies() && !m.isByRoot() {
 		m.deny(Denied, always)
 	}
 }

@@ -34,6 +34,7 @@ type diagnosis struct {
 var rules = []func(*diagnosis){
 	(*diagnosis).clusters,       // split.go
 	(*diagnosis).logConflicts,   // split.go
+	(*diagnosis).purgedForks,    // removal.go
 	(*diagnosis).provedFaults,   // fault.go
 	(*diagnosis).unprovedSplits, // split.go
 	(*diagnosis).leases,         // control.go

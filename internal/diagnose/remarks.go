@@ -80,7 +80,8 @@ func (d *diagnosis) lag(m *incident.Member) {
 		if pair.Disagrees() || !peer.HasHead() || d.IsWrong(peer) {
 			continue
 		}
-		if pair.Link >= crosscheck.ByPast && peer.DB.History.Head > ahead.DB.History.Head {
+		mayBeForked := pair.Removal != nil && pair.Link != crosscheck.ByComparison
+		if pair.Link >= crosscheck.ByPast && !mayBeForked && peer.DB.History.Head > ahead.DB.History.Head {
 			ahead = peer
 		}
 		level = level || m.Log != nil && peer.Applied() >= m.Log.CommittedTo

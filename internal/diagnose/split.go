@@ -53,18 +53,37 @@ func (d *diagnosis) clusters() {
 		Code: ClusterMismatch, Headline: "these are members of different clusters",
 		Message: strings.Join(clusters, "; ") + ".",
 	}
-	if slices.ContainsFunc(pairs, func(p *crosscheck.Pair) bool { return p.Relation == crosscheck.Unrelated }) {
-		f.Proof = "They share no history, so their differences are not a divergence."
-		f.Next = "Check where each copy came from, and compare each cluster's members on their own."
-	} else {
-		f.Severity, f.Proof = Warning, "They share a history, so their keys were compared."
-		f.Inferred = "One was restored from a backup of the other, or both from the same one."
-	}
+	weakest := slices.MinFunc(pairs, func(a, b *crosscheck.Pair) int {
+		return cmp.Compare(a.Kinship.Basis, b.Kinship.Basis)
+	})
+	kinship(&f, weakest.Kinship)
 	d.add(f, members...)
 }
 
+// kinship words what is known of a common past of two clusters.
+func kinship(f *Finding, k crosscheck.Kinship) {
+	const restored = "One was restored from a backup of the other, or both from the same one."
+	f.Severity = Warning
+	switch k.Basis {
+	case crosscheck.NoKin:
+		f.Severity, f.Proof = "", "They share no history, so their differences are not a divergence."
+		f.Next = "Check where each copy came from, and compare each cluster's members on their own."
+	case crosscheck.KinUnshown:
+		f.Proof = "Nothing that they still hold shows whether they share a history."
+		f.Next = "Check where each copy came from."
+	case crosscheck.KinByRestore:
+		f.Proof = "One was restored from a backup, and no key contradicts its being the other's."
+	case crosscheck.KinByLivingKeys:
+		f.Proof = fmt.Sprintf("They have no record in common, but %s created at the same revision on both.",
+			prose.Count(k.LivingKeys, "key")+prose.Pick(k.LivingKeys, " was", " were"))
+		f.Inferred = restored + " Clusters that were set up alike can look the same."
+	case crosscheck.KinByRecords:
+		f.Proof, f.Inferred = "They share a history, so their keys were compared.", restored
+	}
+}
+
 func (d *diagnosis) logConflicts() {
-	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Relation == crosscheck.Forked })
+	pairs, members := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Logs.Conflicts > 0 })
 	if len(pairs) == 0 {
 		return
 	}
@@ -142,6 +161,8 @@ func (d *diagnosis) unprovedSplits() {
 		f.Proof = "No log is matched to this revision, so the evidence does not show which copy is right."
 	case pair.Logs.Joined && (pair.A.RestoredAt() != 0 || pair.B.RestoredAt() != 0):
 		d.otherBases(&f, pair)
+	case pair.Relation.IsOtherCluster() && pair.Kinship.Basis != crosscheck.KinByRecords:
+		f.Proof = "They are different clusters, and whatever history they had in common ended by then."
 	case pair.Relation.IsOtherCluster():
 		f.Proof = "They are different clusters that went their own ways after a common history."
 	default:

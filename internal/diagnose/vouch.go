@@ -26,6 +26,8 @@ func (d *diagnosis) whyNotVouched() string {
 	switch {
 	case len(withKeys) == 0:
 		return "there is no db to check"
+	case d.whyMayBeForked() != "":
+		return d.whyMayBeForked()
 	case len(uncounted) > 0:
 		return fmt.Sprintf(
 			"the heads of %s may not fit the entries between them, and only their full data dirs can show it",

@@ -81,6 +81,9 @@ func (p *Text) inspectedTables(m report.Inspected) {
 		}
 		stores = append(stores, []string{store.Store, text})
 	}
+	if len(m.RemovedMembers) > 0 {
+		stores = append(stores, []string{"db members_removed", strings.Join(m.RemovedMembers, " ")})
+	}
 	for _, lease := range m.Leases {
 		leases = append(leases, []string{lease.ID, fmt.Sprint(lease.TTL), fmt.Sprint(lease.Keys)})
 	}

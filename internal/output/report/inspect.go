@@ -31,10 +31,12 @@ type Inspected struct {
 
 	Peers      []Peer            `json:"peers"`
 	Membership []MembershipStore `json:"membership"`
-	LeaseCount *int              `json:"lease_count"`
-	Leases     []Lease           `json:"leases"`
-	Auth       *Auth             `json:"auth"`
-	Alarms     []Alarm           `json:"alarms"`
+	// RemovedMembers are the IDs that the db lists as removed.
+	RemovedMembers []string `json:"removed_members"`
+	LeaseCount     *int     `json:"lease_count"`
+	Leases         []Lease  `json:"leases"`
+	Auth           *Auth    `json:"auth"`
+	Alarms         []Alarm  `json:"alarms"`
 
 	Files      []File   `json:"files"`
 	Leftovers  []string `json:"leftovers"`
@@ -128,7 +130,8 @@ func NewInspection(in *incident.Incident, hashes []query.Hashes, options Options
 func (v *view) inspected(m *incident.Member) Inspected {
 	row := Inspected{
 		Member: v.member(m), Peers: []Peer{}, Membership: membership(m), Leases: []Lease{}, Alarms: []Alarm{},
-		Files: v.files(m), Leftovers: []string{}, Usage: []Usage{}, Rewritten: []HotKey{}, DamageList: []string{},
+		RemovedMembers: []string{},
+		Files:          v.files(m), Leftovers: []string{}, Usage: []Usage{}, Rewritten: []HotKey{}, DamageList: []string{},
 	}
 	for _, peer := range m.Roster {
 		shown := Peer{
@@ -165,6 +168,9 @@ func (v *view) inspected(m *incident.Member) Inspected {
 func (v *view) inspectState(m *incident.Member, row *Inspected) {
 	state, keys := m.DB.State, m.DB.History
 	row.ScheduledCompaction, row.LeaseCount = &state.ScheduledCompaction, new(len(state.Leases))
+	for _, id := range slices.Sorted(slices.Values(state.RemovedMembers)) {
+		row.RemovedMembers = append(row.RemovedMembers, prose.ID(id))
+	}
 	if state.StorageVersion != "" {
 		row.StorageVersion = new(redact.Printable(state.StorageVersion))
 	}

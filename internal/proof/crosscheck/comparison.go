@@ -95,6 +95,9 @@ func Compare(ctx context.Context, checked []Checked, options Options) (*Comparis
 	}
 	for _, pair := range c.Pairs {
 		pair.Split, pair.Control = pair.findSplit(), pair.compareControl()
+		if pair.Split == nil && pair.Relation == Forked && pair.Removal != nil {
+			pair.Split = pair.Removal.split()
+		}
 		pair.Link = pair.findLink()
 	}
 	c.conclude()

@@ -3,6 +3,7 @@
 // [Compare] starts from each member's check against its own log, and takes these steps:
 //
 //  1. pair.go compares every two members, db with db and log with log, and finds their [Relation].
+//     removal.go finds a fork by the membership, and kinship.go a common past of two clusters.
 //  2. peers.go checks each db again where a peer's log or db reaches further than its own log.
 //  3. count.go tells lag from a member whose head does not fit its applied index.
 //  4. split.go finds where each pair parts, and the first divergence of all.

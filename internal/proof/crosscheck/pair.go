@@ -20,9 +20,9 @@ const (
 	Unknown Relation = iota
 	// SameLog means that both count their indexes along one log.
 	SameLog
-	// Forked means that their logs hold different committed entries at one index.
+	// Forked means that their logs hold different committed entries at one index, or did: see Removal.
 	Forked
-	// SharedPast means that they are of different clusters with a common history, as after a restore.
+	// SharedPast means that they are of different clusters that may have a common history: see Kinship.
 	SharedPast
 	// Unrelated means that they are of different clusters and share no history.
 	Unrelated
@@ -39,6 +39,10 @@ type Pair struct {
 	Keys    *keyspace.Overlap
 	Logs    raftlog.Agreement
 	Control ControlComparison
+	// Kinship is set if they are of different clusters.
+	Kinship Kinship
+	// Removal is set if their members show a fork, or may, and no conflicting entry does.
+	Removal *Removal
 	// Split is nil if no revision differs.
 	Split *proof.Location
 	// CountMismatch is set if the Split shows only in how many revisions each has.
@@ -86,6 +90,11 @@ func (c *Comparison) comparePairs(ctx context.Context) error {
 		if p.A.ID() != 0 && p.B.ID() != 0 && !p.isOtherCluster() {
 			p.Logs = raftlog.Agree(p.A.Log, p.B.Log)
 		}
+		if p.isOtherCluster() {
+			p.Kinship = p.findKinship()
+		} else if p.Logs.Conflicts == 0 {
+			p.Removal = p.findRemoval()
+		}
 		p.Relation = p.relate()
 		return ctx.Err()
 	})
@@ -93,11 +102,11 @@ func (c *Comparison) comparePairs(ctx context.Context) error {
 
 func (p *Pair) relate() Relation {
 	switch {
-	case p.isOtherCluster() && p.shareHistory():
+	case p.isOtherCluster() && p.Kinship.Basis != NoKin:
 		return SharedPast
 	case p.isOtherCluster():
 		return Unrelated
-	case p.Logs.Conflicts > 0:
+	case p.Logs.Conflicts > 0 || p.Removal != nil && p.Removal.Doubt == NoDoubt:
 		return Forked
 	case p.Logs.Joined || p.Keys != nil && p.haveAppliedOneEntry():
 		return SameLog
@@ -123,20 +132,6 @@ func (p *Pair) isOtherCluster() bool {
 	ids, others := p.A.KnownIDs(), p.B.KnownIDs()
 	hasCommon := slices.ContainsFunc(ids, func(id uint64) bool { return slices.Contains(others, id) })
 	return len(ids) > 0 && len(others) > 0 && !hasCommon
-}
-
-// shareHistory tells a restored cluster from another one. Two clusters that are set up alike can
-// begin with a few equal writes, so without a sign of a restore it takes more than that.
-func (p *Pair) shareHistory() bool {
-	const beyondChance = 64
-	if p.Keys == nil {
-		return false
-	}
-	isRestored := p.A.RestoredAt() != 0 || p.B.RestoredAt() != 0
-	if p.Keys.Differs == 0 {
-		return p.Keys.Equal > 0 || isRestored
-	}
-	return p.Keys.Shared >= beyondChance || p.Keys.Shared > 0 && isRestored
 }
 
 // CountsApart reports whether the same index is known to mean different things to the two.

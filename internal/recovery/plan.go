@@ -1,14 +1,12 @@
 package recovery
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
 
@@ -22,12 +20,8 @@ type Choice struct {
 	Losses []Loss
 	// Locks are keys, or prefixes of lock keys, that had different holders on two sides at once.
 	Locks [][]byte
-}
 
-// Loss is the writes of one other choice that are lost.
-type Loss struct {
-	incident.Loss
-	From *Choice
+	holder *incident.Member // along whose log the Lineage counts
 }
 
 // Plan is the choices, best first.
@@ -51,13 +45,16 @@ func NewPlan(
 			return nil, fmt.Errorf("%s and %s are members of different clusters; give the members of one",
 				pair.A.Name, pair.B.Name)
 		}
+		if pair.Kinship.Basis == crosscheck.KinUnshown {
+			return nil, fmt.Errorf("%s and %s are members of different clusters, and nothing shows that they share "+
+				"a history; give the members of one", pair.A.Name, pair.B.Name)
+		}
 	}
 	p := &Plan{Choices: choicesOf(in, suspects)}
 	if err := cmp.Or(p.continueByLog(ctx, in), p.choose(ctx, in, keep)); err != nil {
 		return nil, err
 	}
-	// Logs can conflict while one side's revisions are still a prefix of the other's.
-	p.weighLosses(*cmp.Or(in.First, new(proof.At(2, 0))))
+	p.weighLosses(in)
 	for _, m := range in.Where(isServer) {
 		isOnlyWrong := in.IsWrong(m) && len(m.DB.Damage) == 0 && !m.HasLogDamage()
 		hasBadFiles := slices.Contains(suspects, m) && !isOnlyWrong
@@ -94,7 +91,7 @@ func choicesOf(in *incident.Incident, suspects []*incident.Member) []*Choice {
 			return cmp.Compare(a.DB.History.Head, b.DB.History.Head)
 		})
 		choices = append(choices, &Choice{
-			Members: group, IsWrong: in.IsWrong(group[0]), Lineage: incident.LineageOf(furthest),
+			Members: group, IsWrong: in.IsWrong(group[0]), Lineage: incident.LineageOf(furthest), holder: furthest,
 		})
 	}
 	slices.SortStableFunc(choices, func(a, b *Choice) int { return trueFirst(!a.IsWrong, !b.IsWrong) })
@@ -132,7 +129,7 @@ func (p *Plan) continueByLog(ctx context.Context, in *incident.Incident) error {
 	}
 	expected, _, err := in.Expected(ctx, wrong)
 	if expected != nil {
-		sound.Lineage = *expected
+		sound.Lineage, sound.holder = *expected, wrong
 	}
 	return err
 }
@@ -148,22 +145,28 @@ func (p *Plan) choose(ctx context.Context, in *incident.Incident, keep *incident
 		if len(p.Choices) == 1 || p.Choices[1].IsWrong {
 			p.Kept, p.Base = p.Choices[0], p.Choices[0].Members[0]
 		}
+		return p.passOverStaleBase(ctx, in)
 	case isForked:
 	case len(p.Choices) > 0:
 		// Every db is wrong, so what counts is the log.
-		p.Base = p.Choices[0].Members[0]
-		expected, _, err := in.Expected(ctx, p.Base)
-		if expected != nil {
-			p.Kept = &Choice{Lineage: *expected}
-			p.Choices = slices.Insert(p.Choices, 0, p.Kept)
-		}
-		return err
+		return p.keepLogOf(ctx, in, p.Choices[0].Members[0])
 	default:
 		p.Base = slices.MaxFunc(in.Members, func(a, b *incident.Member) int {
 			return cmp.Compare(committedTo(a), committedTo(b))
 		})
 	}
 	return nil
+}
+
+// keepLogOf keeps what the log of a wrong member dictates.
+func (p *Plan) keepLogOf(ctx context.Context, in *incident.Incident, m *incident.Member) error {
+	p.Base, p.Kept = m, nil
+	expected, _, err := in.Expected(ctx, m)
+	if expected != nil {
+		p.Kept = &Choice{Lineage: *expected, holder: m}
+		p.Choices = slices.Insert(p.Choices, 0, p.Kept)
+	}
+	return err
 }
 
 // choiceOf returns the choice that holds m. For a member without a db, that is the first sound one on its log.
@@ -184,32 +187,6 @@ func committedTo(m *incident.Member) uint64 {
 		return 0
 	}
 	return m.Log.CommittedTo
-}
-
-func (p *Plan) weighLosses(split proof.Location) {
-	for _, choice := range p.Choices {
-		for _, other := range p.Choices {
-			if other == choice {
-				continue
-			}
-			loss := Loss{incident.Lost(choice.Lineage, other.Lineage, split), other}
-			locks := contestedLocks(choice.Lineage, loss)
-			choice.Losses = append(choice.Losses, loss)
-			choice.Locks, other.Locks = append(choice.Locks, locks...), append(other.Locks, locks...)
-		}
-	}
-	for _, choice := range p.Choices {
-		slices.SortFunc(choice.Locks, bytes.Compare)
-		choice.Locks = slices.CompactFunc(choice.Locks, bytes.Equal)
-	}
-}
-
-// BothSidesWrote reports whether members stand against members, and every choice loses some write.
-func (p *Plan) BothSidesWrote() bool {
-	losesNothing := func(choice *Choice) bool {
-		return !slices.ContainsFunc(choice.Losses, func(loss Loss) bool { return len(loss.Writes) > 0 })
-	}
-	return len(p.Choices) > 1 && len(p.Choices[0].Members) > 0 && !slices.ContainsFunc(p.Choices, losesNothing)
 }
 
 // Quorum is whether the good members that were examined can carry the cluster.

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 )
 
@@ -21,6 +22,7 @@ const (
 	LaterAuth                                    // users and roles are those of entry Index
 	AuthChangesLeftOut                           // after entry Index
 	GuessedTTLs                                  // of Count leases, which get FallbackTTL
+	LaterWrites                                  // Member holds some, and no log leads there
 )
 
 // FallbackTTL is the TTL, in seconds, of a lease whose grant is in no db or log.
@@ -33,4 +35,5 @@ type Shortfall struct {
 	Entries  raftlog.Run
 	Count    int
 	Variants model.Variant
+	Member   *incident.Member
 }

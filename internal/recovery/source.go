@@ -46,10 +46,8 @@ type finder struct {
 }
 
 func (f *finder) find() (*Source, error) {
-	for _, attempt := range []func() *Source{f.soundDB, f.patchedDB, f.wholeLog, f.earlierDB, f.remains} {
-		if found := attempt(); found != nil {
-			return found, nil
-		}
+	if source := f.best(); source != nil {
+		return source, nil
 	}
 	if f.target != (Target{}) && f.base.HasKeys() {
 		return nil, fmt.Errorf("that point is compacted on %s, and neither a backup from before it "+
@@ -57,6 +55,38 @@ func (f *finder) find() (*Source, error) {
 	}
 	return nil, fmt.Errorf("%s has no usable db and its log does not reach back to the cluster's start; "+
 		"add a backup or another member", f.base.Name)
+}
+
+// best returns the first source from which the log leads on, or else the newest; or nil.
+func (f *finder) best() *Source {
+	var stranded *Source
+	for _, attempt := range []func() *Source{f.soundDB, f.patchedDB, f.wholeLog, f.earlierDB} {
+		switch source := attempt(); {
+		case source == nil:
+		case f.entries.Covers(source.Start.Index, f.entries.Last) && !f.stopsBeforeBase(source):
+			return source
+		case stranded == nil || source.Start.Index > stranded.Start.Index:
+			stranded = source
+		}
+	}
+	remains := f.remains()
+	if stranded == nil || remains != nil && remains.improvesOn(stranded.Start.Keys.History) {
+		return remains
+	}
+	return stranded
+}
+
+// stopsBeforeBase reports whether a source and the log end before the base's db does.
+func (f *finder) stopsBeforeBase(s *Source) bool {
+	return f.target == (Target{}) && max(s.Start.Index, f.entries.Last) < f.base.Applied()
+}
+
+// improvesOn reports whether the remains of a db are newer than a history, and have not lost so much
+// that they hold fewer keys.
+func (s *Source) improvesOn(older *keyspace.History) bool {
+	keys := s.Start.Keys.History
+	isPoorer := len(s.Member.DB.History.Lost) > 0 && keys.CountLive(keys.Head) < older.CountLive(older.Head)
+	return keys.Head > older.Head && !isPoorer
 }
 
 // relatives returns the base and the members that are known to share its history.

@@ -71,6 +71,7 @@ func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Targ
 	if err := r.replay(ctx); err != nil {
 		return nil, err
 	}
+	r.noteLaterWrites()
 	if err := r.settleAuth(); err != nil {
 		return nil, err
 	}
@@ -110,6 +111,22 @@ func (r *rebuild) noteRemains() {
 	}
 	if db.BadChecksum {
 		r.fallShort(Shortfall{Kind: BadChecksum})
+	}
+}
+
+// noteLaterWrites catches a state that some member has left behind, where no gap in the log says so.
+func (r *rebuild) noteLaterWrites() {
+	s := r.state
+	saysSo := func(s Shortfall) bool { return s.Kind == EntriesMissing || s.Kind == UnknownRequest }
+	if r.target != (Target{}) || r.believeBase || slices.ContainsFunc(s.Shortfalls, saysSo) {
+		return
+	}
+	later := outrunners(r.in, r.base, s.Index, s.Keys.Head)
+	if r.base.HasKeys() && r.base.Applied() > s.Index && r.base.DB.History.Head > s.Keys.Head {
+		later = append(later, r.base)
+	}
+	if len(later) > 0 {
+		r.fallShort(Shortfall{Kind: LaterWrites, Member: later[0]})
 	}
 }
 

@@ -66,6 +66,10 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 	case c.LostWrites == 0:
 		lost = "No committed write is lost."
 	}
+	if c.UndecidedWrites > 0 {
+		lost += fmt.Sprintf(" Undecided, and neither counted nor exported: %s.",
+			prose.Count(c.UndecidedWrites, "write"))
+	}
 	if c.StillCurrent > 0 {
 		var keys []string
 		for _, key := range c.CurrentKeys {
@@ -91,6 +95,10 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 		p.table("    ", rows)
 		p.more(c.LostWrites, len(c.Lost))
 		p.line("  --export-lost FILE saves them, with their values, for review.")
+		if c.MayRevert > 0 {
+			p.hang("  ", fmt.Sprintf("Writing them again could undo writes of the kept side: see may_revert, "+
+				"which is set on %d of them.", c.MayRevert))
+		}
 	}
 }
 

@@ -24,6 +24,8 @@ type exportedWrite struct {
 	ValueBase64  []byte `json:"value_base64,omitempty"`
 	Lease        string `json:"lease,omitempty"`
 	StillCurrent bool   `json:"still_current"`
+	// MayRevert is set unless it is proved that writing it again undoes no write on the kept side.
+	MayRevert bool `json:"may_revert"`
 }
 
 // ExportLost writes, as JSON Lines, the writes that keeping a choice loses.
@@ -38,13 +40,14 @@ func ExportLost(out io.Writer, c *recovery.Choice) error {
 		for _, write := range loss.Writes {
 			base := exportedWrite{
 				Members:   crosscheck.Names(loss.From.Members),
-				RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown",
+				RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown", MayRevert: true,
 			}
 			lines := []exportedWrite{base}
 			for i, record := range keys.Revision(write.Revision) {
 				line, key := base, keys.Table.Key(record.Key)
 				line.Op, line.Key, line.KeyBase64 = "delete", redact.Printable(string(key)), key
 				line.StillCurrent = current[record.Key] && keys.Last(record.Key, keys.Head) == record
+				line.MayRevert = c.MayRevert(&loss, record)
 				if !record.Tombstone {
 					var err error
 					if line.ValueBase64, err = keys.Table.Value(record); err != nil {

@@ -33,9 +33,13 @@ type Choice struct {
 	Standing string   `json:"standing"`
 	IsKept   bool     `json:"is_kept"`
 	Revision int64    `json:"revision"`
-	// LostWrites counts committed writes that took effect only on other sides.
+	// LostWrites counts committed writes that are proved to have taken effect only on other sides.
 	LostWrites int `json:"lost_writes"`
-	// LostAtLeast is set if the evidence no longer shows the earliest of them.
+	// UndecidedWrites counts further writes of other sides, of which the evidence does not show that.
+	UndecidedWrites int `json:"undecided_writes"`
+	// MayRevert counts the lost writes that, if written again, could undo a write of this side.
+	MayRevert int `json:"may_revert"`
+	// LostAtLeast is set if there may be more than LostWrites.
 	LostAtLeast  bool        `json:"lost_at_least"`
 	Lost         []LostWrite `json:"lost"`
 	StillCurrent int         `json:"still_current"`
@@ -119,6 +123,7 @@ func (v *view) choice(choice *recovery.Choice, isKept bool) Choice {
 	for _, loss := range choice.Losses {
 		c.LostWrites, c.StillCurrent = c.LostWrites+len(loss.Writes), c.StillCurrent+len(loss.Current)
 		c.LostAtLeast = c.LostAtLeast || loss.AtLeast
+		c.UndecidedWrites, c.MayRevert = c.UndecidedWrites+loss.Undecided, c.MayRevert+choice.Reverting(&loss)
 		for _, write := range limited(loss.Writes, v.limit) {
 			c.Lost = append(c.Lost, v.lostWrite(loss.From, write))
 		}

@@ -85,6 +85,9 @@ func shortfallText(s recovery.Shortfall, source *incident.Member) string {
 	case recovery.EntriesMissing:
 		return fmt.Sprintf("%s are in no log, so nothing committed after entry %d is included",
 			prose.Span("entry", s.Entries.First, s.Entries.Last), s.Entries.First-1)
+	case recovery.LaterWrites:
+		return fmt.Sprintf("%s went on to revision %d, and no log leads there, so those writes are left out",
+			s.Member.Name, s.Member.DB.History.Head)
 	case recovery.LogEndUnreadable:
 		return fmt.Sprintf("the log cannot be read after entry %d, and later entries may have been committed", s.Index)
 	case recovery.UnknownRequest:

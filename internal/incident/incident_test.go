@@ -63,7 +63,8 @@ func TestEachSideOfASplitLosesAllThatTheOtherWrote(t *testing.T) {
 	in := incidenttest.Fixture(t, "split-brain")
 	for _, sides := range [][2]int{{0, 1}, {1, 0}} {
 		kept, other := in.Members[sides[0]], in.Members[sides[1]]
-		loss := incident.Lost(incident.LineageOf(kept), incident.LineageOf(other), *in.First)
+		parting := incident.Parting{Split: *in.First, ForkedBy: in.Pair(kept, other).ForkedBy()}
+		loss := parting.Lost(incident.LineageOf(kept), incident.LineageOf(other))
 		want := *fixtures.Load(t, "split-brain").Members[other.Name].Revision - split + 1
 		if len(loss.Writes) != int(want) {
 			t.Errorf("keeping %s loses %d writes, want %d", kept.Name, len(loss.Writes), want)

@@ -14,6 +14,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
@@ -88,7 +89,7 @@ func runRecover(s *invocation) error {
 		}
 	}
 	if lostFile != nil {
-		if err := exportLost(plan, lostFile); err != nil {
+		if err := s.exportLost(in, plan, lostFile); err != nil {
 			return err
 		}
 	}
@@ -129,11 +130,16 @@ func (s *invocation) writeSnapshot(
 	return report.NewSnapshot(in, state, s.flags.String("output"), trailer, s.reportOptions()), file.Commit()
 }
 
-func exportLost(plan *recovery.Plan, file *outfile.File) error {
-	if plan.Kept != nil {
-		if err := report.ExportLost(file, plan.Kept); err != nil {
-			return err
-		}
+func (s *invocation) exportLost(in *incident.Incident, plan *recovery.Plan, file *outfile.File) error {
+	if plan.Kept == nil {
+		return file.Commit()
+	}
+	histories, err := query.Histories(s.ctx, in, 0)
+	if err != nil {
+		return err
+	}
+	if err := report.ExportLost(file, plan.Kept, histories); err != nil {
+		return err
 	}
 	return file.Commit()
 }

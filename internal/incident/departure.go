@@ -54,10 +54,11 @@ func (in *Incident) Expected(ctx context.Context, m *Member) (*Lineage, []*Membe
 	})
 	check := m.Best()
 	goal := logcheck.Goal{Index: m.Applied(), OlderBehaviour: check.OlderBehaviour, Member: m.ID()}
+	var held *Lineage
 	if len(peers) > 0 {
 		furthest := slices.MaxFunc(peers, func(a, b *Member) int { return cmp.Compare(a.Applied(), b.Applied()) })
-		if held := LineageOf(furthest); !held.MissesFaultOf(m) {
-			return &held, peers, nil
+		if held = new(LineageOf(furthest)); !held.MissesFaultOf(m) {
+			return held, peers, nil
 		}
 		goal.Index, goal.Follow = max(goal.Index, furthest.Applied()), furthest.Alignment()
 	}
@@ -69,7 +70,7 @@ func (in *Incident) Expected(ctx context.Context, m *Member) (*Lineage, []*Membe
 		replayed, err = logcheck.Dictated(ctx, entries, m.DB.History, check, goal)
 	}
 	if replayed == nil || err != nil {
-		return nil, nil, err
+		return held, peers, err
 	}
 	return &Lineage{History: replayed.History, Alignment: &replayed.Alignment, Log: m.OwnLog()}, peers, nil
 }

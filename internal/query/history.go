@@ -98,6 +98,11 @@ func (h *History) knownFrom(span request.Span) int64 {
 	return h.ReachesBackTo()
 }
 
+// Records returns those of a revision that the db or the replay has.
+func (h *History) Records(revision int64) []*keyspace.Record {
+	return h.recordsAt(revision).Revision(revision)
+}
+
 // recordsAt returns the history in which to look for a revision's records.
 func (h *History) recordsAt(revision int64) *keyspace.History {
 	if h.IsReplayed(revision) {

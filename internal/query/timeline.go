@@ -74,7 +74,7 @@ func versionsOf(in *incident.Incident, histories []*History, number int64) []*Re
 	var versions []*Revision
 	areWhole := true
 	for _, h := range histories {
-		records := h.recordsAt(number).Revision(number)
+		records := h.Records(number)
 		if len(records) == 0 {
 			continue
 		}

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -45,11 +46,17 @@ type finder struct {
 	believeBase bool
 }
 
-func (f *finder) find() (*Source, error) {
-	for _, attempt := range []func() *Source{f.soundDB, f.patchedDB, f.wholeLog, f.earlierDB, f.remains} {
-		if found := attempt(); found != nil {
-			return found, nil
-		}
+func (f *finder) find(ctx context.Context) (*Source, error) {
+	source := f.best()
+	if source != nil && source.Kind != Remains && f.leadsOn(source) {
+		return source, nil
+	}
+	past, lacking, err := f.compactedPast(ctx)
+	if source = cmp.Or(past, source); source != nil || err != nil {
+		return source, err
+	}
+	if lacking != "" && f.target != (Target{}) {
+		return nil, fmt.Errorf("that point is compacted on %s, and %s; add a backup from before it", f.base.Name, lacking)
 	}
 	if f.target != (Target{}) && f.base.HasKeys() {
 		return nil, fmt.Errorf("that point is compacted on %s, and neither a backup from before it "+
@@ -57,6 +64,42 @@ func (f *finder) find() (*Source, error) {
 	}
 	return nil, fmt.Errorf("%s has no usable db and its log does not reach back to the cluster's start; "+
 		"add a backup or another member", f.base.Name)
+}
+
+// best returns the first source from which the log leads on, or else the newest; or nil.
+func (f *finder) best() *Source {
+	var stranded *Source
+	for _, attempt := range []func() *Source{f.soundDB, f.patchedDB, f.wholeLog, f.earlierDB} {
+		switch source := attempt(); {
+		case source == nil:
+		case f.leadsOn(source):
+			return source
+		case stranded == nil || source.Start.Index > stranded.Start.Index:
+			stranded = source
+		}
+	}
+	remains := f.remains()
+	if stranded == nil || remains != nil && remains.improvesOn(stranded.Start.Keys.History) {
+		return remains
+	}
+	return stranded
+}
+
+func (f *finder) leadsOn(s *Source) bool {
+	return f.entries.Covers(s.Start.Index, f.entries.Last) && !f.stopsBeforeBase(s)
+}
+
+// stopsBeforeBase reports whether a source and the log end before the base's db does.
+func (f *finder) stopsBeforeBase(s *Source) bool {
+	return f.target == (Target{}) && max(s.Start.Index, f.entries.Last) < f.base.Applied()
+}
+
+// improvesOn reports whether the remains of a db are newer than a history, and have not lost so much
+// that they hold fewer keys.
+func (s *Source) improvesOn(older *keyspace.History) bool {
+	keys := s.Start.Keys.History
+	isPoorer := len(s.Member.DB.History.Lost) > 0 && keys.CountLive(keys.Head) < older.CountLive(older.Head)
+	return keys.Head > older.Head && !isPoorer
 }
 
 // relatives returns the base and the members that are known to share its history.

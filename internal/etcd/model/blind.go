@@ -33,7 +33,7 @@ func (m *Model) Refuses(step *raftlog.Step, chosen []*request.Op, control *Contr
 
 // dependsOnLeaseKeys reports whether the user needs a permission for each key of a lease.
 func (m *Model) dependsOnLeaseKeys() bool {
-	return m.authApplies() && !m.control.Auth.isRoot(m.step.User)
+	return m.authApplies() && !m.control.Auth.isRoot(m.step.User, m.control.Version)
 }
 
 func (m *Model) checkRevokeBlindly() {

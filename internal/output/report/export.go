@@ -8,6 +8,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
@@ -17,17 +18,20 @@ type exportedWrite struct {
 	Members   []string `json:"members"`
 	RaftIndex *uint64  `json:"raft_index"`
 	Revision  int64    `json:"revision"`
-	// Op is put or delete; or unknown, if compaction has erased the records.
+	// Op is put or delete; or unknown, if compaction has erased the records and no log proves them.
 	Op           string `json:"op"`
 	Key          string `json:"key,omitempty"`
 	KeyBase64    []byte `json:"key_base64,omitempty"`
 	ValueBase64  []byte `json:"value_base64,omitempty"`
 	Lease        string `json:"lease,omitempty"`
 	StillCurrent bool   `json:"still_current"`
+	// MayRevert is set unless it is proved that writing it again undoes no write on the kept side.
+	MayRevert bool `json:"may_revert"`
 }
 
-// ExportLost writes, as JSON Lines, the writes that keeping a choice loses.
-func ExportLost(out io.Writer, c *recovery.Choice) error {
+// ExportLost writes, as JSON Lines, the writes that keeping a choice loses. The histories supply those
+// that compaction has erased.
+func ExportLost(out io.Writer, c *recovery.Choice, histories []*query.History) error {
 	buffered := bufio.NewWriter(out)
 	encoder := json.NewEncoder(buffered)
 	for _, loss := range c.Losses {
@@ -38,13 +42,14 @@ func ExportLost(out io.Writer, c *recovery.Choice) error {
 		for _, write := range loss.Writes {
 			base := exportedWrite{
 				Members:   crosscheck.Names(loss.From.Members),
-				RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown",
+				RaftIndex: prose.Known(write.Index), Revision: write.Revision, Op: "unknown", MayRevert: true,
 			}
 			lines := []exportedWrite{base}
-			for i, record := range keys.Revision(write.Revision) {
+			for i, record := range recordsOf(keys, write.Revision, histories) {
 				line, key := base, keys.Table.Key(record.Key)
 				line.Op, line.Key, line.KeyBase64 = "delete", redact.Printable(string(key)), key
-				line.StillCurrent = current[record.Key] && keys.Last(record.Key, keys.Head) == record
+				line.StillCurrent = current[record.Key] && record.Same(keys.Last(record.Key, keys.Head))
+				line.MayRevert = c.MayRevert(&loss, record)
 				if !record.Tombstone {
 					var err error
 					if line.ValueBase64, err = keys.Table.Value(record); err != nil {
@@ -65,4 +70,13 @@ func ExportLost(out io.Writer, c *recovery.Choice) error {
 		}
 	}
 	return buffered.Flush()
+}
+
+func recordsOf(keys *keyspace.History, revision int64, histories []*query.History) []*keyspace.Record {
+	for _, h := range histories {
+		if h.DB.History == keys {
+			return h.Records(revision)
+		}
+	}
+	return keys.Revision(revision)
 }

@@ -2,10 +2,12 @@ package logcheck
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/rewind"
 )
 
@@ -172,4 +174,24 @@ func (k *PastKeys) SweepOf(span request.Span) uint64 {
 		}
 	}
 	return 0
+}
+
+// CountUnknown counts the keys of which the value, the version or the create revision is not proved.
+func (k *PastKeys) CountUnknown() int {
+	count := len(k.Unknown)
+	for record := range k.Known.History.Live(k.Known.Revision) {
+		if record.Version == 0 {
+			count++
+		}
+	}
+	return count
+}
+
+// Checkpoint returns the keys, which must all be known, as a start for the entries after them.
+func (k *PastKeys) Checkpoint(ctx context.Context, log *raftlog.Contiguous, of *Proposal) (*Checkpoint, error) {
+	replayed, err := Replay(ctx, log, of.Start, Goal{Index: k.Index, Follow: &of.Course})
+	if err != nil {
+		return nil, err
+	}
+	return &Checkpoint{Origin: Inferred, Index: k.Index, Keys: k.Known, Control: replayed.Control}, nil
 }

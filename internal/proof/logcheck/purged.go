@@ -18,6 +18,8 @@ type reader struct {
 	// control is the state after the entry last.
 	control *model.ControlState
 	last    uint64
+	// isAdmitted holds entries that are proved to have written, while the auth revision is open.
+	isAdmitted map[uint64]bool
 }
 
 // scriptTo returns a script that reaches at least to an entry.
@@ -26,15 +28,36 @@ func (s *anchorSearch) scriptTo(last uint64) *rewind.Script {
 	if r.script == nil {
 		first := max(c.log.First, last-min(last, c.limits.rewound))
 		r.script, r.control, r.last = rewind.NewScript(c.db.Table, first), s.controlAfter(first-1), first-1
+		r.isAdmitted = s.soleWritersOfSurvivors()
 	}
 	var step *raftlog.Step
 	isRefused := func(chosen []*request.Op) model.Truth { return c.model.Refuses(step, chosen, r.control) }
 	for ; r.last < last && !c.interrupted(r.last); r.last++ {
 		step = c.step(r.last + 1)
 		r.script.Add(step, isRefused)
+		if r.isAdmitted[r.last+1] {
+			r.control.Admit(step)
+		}
 		s.passControl(r.control, r.last+1)
 	}
 	return r.script
+}
+
+// soleWritersOfSurvivors returns the entries that alone ask for a survivor, if auth changes within the
+// log. Each shows that its auth revision was current, which no file records.
+func (s *anchorSearch) soleWritersOfSurvivors() map[uint64]bool {
+	c := s.c
+	if s.control.Auth == nil || !s.control.Auth.IsPartial() {
+		return nil
+	}
+	asker, isSole := map[put]uint64{}, map[uint64]bool{}
+	for index, logged := range c.loggedPuts(c.log.First, c.end) {
+		if stored := c.db.Get(logged.key, c.db.Compacted); stored != nil && putOf(stored) == logged {
+			earlier, isRepeated := asker[logged]
+			asker[logged], isSole[earlier], isSole[index] = index, false, !isRepeated
+		}
+	}
+	return isSole
 }
 
 // checkCompacted adds to a walk what the entries before it show, whose revisions compaction has erased.

@@ -135,7 +135,10 @@ func (r *replayer) apply(index uint64) model.Outcome {
 	if len(effect.Writes) > 0 {
 		isRefused, refusal = r.refuses(index, effect), model.Yes
 		if !isRefused {
-			refusal = model.No
+			// A write that was only guessed says nothing of the auth revision.
+			if refusal = model.No; effect.Variants&model.UnknownState != 0 && step.Kind != wal.LeaseRevoke {
+				refusal = model.Maybe
+			}
 			r.keys.Append(effect.Writes)
 			if r.onWrites != nil {
 				r.onWrites(effect.Writes)

@@ -5,24 +5,17 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/compare"
 	"github.com/etcd-forensics/etcd-forensics/fixtures/lab"
 )
 
-var (
-	runs     = flag.Int("runs", 6, "differential runs per etcd binary; half of them get a fault")
-	binaries = flag.String("etcd",
-		"", "etcd binaries for the differential test, separated by commas; default: the embedded one")
-	keep = flag.String("keep", "", "folder in which to keep the volumes of failed differential runs")
-)
+var runs = flag.Int("runs", 6, "differential runs per etcd binary; half of them get a fault")
 
 // TestAgainstRealEtcd holds the tool against what was really done to a cluster.
 func TestAgainstRealEtcd(t *testing.T) {
@@ -40,37 +33,17 @@ func TestAgainstRealEtcd(t *testing.T) {
 			}[run%6]
 			t.Run(fmt.Sprintf("%s-%d-%s", filepath.Base(binary), seed, fault), func(t *testing.T) {
 				t.Parallel()
-				outcome := judge(t, stage(t, binary, seed, fault), fault)
+				truth := stage(t, lab.Config{Binary: binary},
+					func(ctx context.Context, config lab.Config) (lab.Truth, error) {
+						return lab.Stage(ctx, config, seed, fault)
+					})
+				outcome := judge(t, truth, fault)
 				mu.Lock()
 				defer mu.Unlock()
 				tally[outcome]++
 			})
 		}
 	}
-}
-
-// stage tries again when a request times out on a busy machine.
-func stage(t *testing.T, binary string, seed uint64, fault lab.Fault) (truth lab.Truth) {
-	var err error
-	for range 4 {
-		config := lab.Config{Dir: t.TempDir(), Binary: binary}
-		if binary != "" {
-			config.Flags = []string{"--bcrypt-cost=4", "--unsafe-no-fsync"}
-		}
-		t.Cleanup(func() {
-			if t.Failed() && *keep != "" {
-				_ = os.Rename(config.Dir, filepath.Join(*keep, filepath.Base(t.Name())))
-			}
-		})
-		ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
-		truth, err = lab.Stage(ctx, config, seed, fault)
-		cancel()
-		if err == nil {
-			return truth
-		}
-	}
-	t.Fatalf("cannot stage the run: %v", err)
-	return truth
 }
 
 func judge(t *testing.T, truth lab.Truth, fault lab.Fault) string {

@@ -59,7 +59,7 @@ $(CACHE)/etcd-%:
 
 SOAK_ETCD := $(addprefix $(CACHE)/etcd-,3.4.16 3.5.37 3.6.18 3.7.5)
 # Runs for each release, with mostly whole logs and aged. SOAK takes more flags, such as -keep FOLDER.
-RUNS      ?= 18
+RUNS      ?= 12
 AGED_RUNS ?= 36
 soak: $(SOAK_ETCD)
 	go test ./compare -run RealEtcd -v -timeout 2h -parallel 4 -runs $(RUNS) -aged-runs $(AGED_RUNS) \

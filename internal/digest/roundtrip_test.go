@@ -40,11 +40,15 @@ func write(t *testing.T, m crosscheck.Checked) []byte {
 	return content.Bytes()
 }
 
+// Format 2 is format 1 with a proof after it.
 func TestTheStoredDigestIsWrittenAgainAsItWas(t *testing.T) {
-	want := stored(t)
-	got := write(t, read(t, want))
-	if !bytes.Equal(got[:headerSize], want[:headerSize]) || !bytes.Equal(unpack(t, got), unpack(t, want)) {
-		t.Errorf("got\n%q\nwant\n%q", unpack(t, got), unpack(t, want))
+	old := stored(t)
+	upgraded := write(t, read(t, old))
+	if !bytes.HasPrefix(unpack(t, upgraded), unpack(t, old)) {
+		t.Errorf("got\n%q\nwant it to begin with\n%q", unpack(t, upgraded), unpack(t, old))
+	}
+	if again := write(t, read(t, upgraded)); !bytes.Equal(again, upgraded) {
+		t.Errorf("got\n%q\nwant\n%q", unpack(t, again), unpack(t, upgraded))
 	}
 }
 

@@ -28,6 +28,9 @@ func withoutKeys(check *logcheck.Result) *logcheck.Result {
 		return nil
 	}
 	bare := *check
+	if bare.Retained = withoutKeys(bare.Retained); bare.Proposal != nil {
+		bare.Proposal = &logcheck.Proposal{Course: bare.Proposal.Course}
+	}
 	for _, point := range []**logcheck.Checkpoint{&bare.FirstKnown, &bare.LastGood} {
 		if *point != nil {
 			copied := **point

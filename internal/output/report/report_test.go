@@ -73,7 +73,7 @@ func TestExportLostHoldsTheSkippedWrite(t *testing.T) {
 	plan, err := recovery.NewPlan(t.Context(), in, []*incident.Member{m1}, m1)
 	incidenttest.Must(t, err)
 	var out bytes.Buffer
-	incidenttest.Must(t, report.ExportLost(&out, plan.Kept))
+	incidenttest.Must(t, report.ExportLost(&out, plan.Kept, nil))
 	var first struct {
 		RaftIndex    uint64 `json:"raft_index"`
 		Revision     int64

@@ -25,20 +25,26 @@ type Member struct {
 	// Blame is nil unless the member's keys are proved wrong.
 	Blame *Blame
 
-	position int // in Comparison.Members
+	// isPastInDoubt is set if a fault that no check has found may lie among its compacted entries.
+	isPastInDoubt bool
+	position      int // in Comparison.Members
 }
 
 var nothingChecked = &logcheck.Result{}
 
 // Best is the check that reached furthest. It is never nil.
 func (m *Member) Best() *logcheck.Result {
+	best := nothingChecked
 	switch {
 	case m.WithPeers != nil:
-		return m.WithPeers
+		best = m.WithPeers
 	case m.Own != nil && m.Pairing == member.Paired:
-		return m.Own
+		best = m.Own
 	}
-	return nothingChecked
+	if m.isPastInDoubt && best.Retained != nil {
+		return best.Retained
+	}
+	return best
 }
 
 // Alignment says which entry made which of the member's revisions. It is never nil.
@@ -93,6 +99,7 @@ func Compare(ctx context.Context, checked []Checked, options Options) (*Comparis
 			return nil, err
 		}
 	}
+	c.doubtPasts()
 	for _, pair := range c.Pairs {
 		pair.Split, pair.Control = pair.findSplit(), pair.compareControl()
 		if pair.Split == nil && pair.Relation == Forked && pair.Removal != nil {

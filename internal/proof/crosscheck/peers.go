@@ -259,3 +259,26 @@ func isShownByLog(fault *logcheck.Fault, m *Member, start *logcheck.Checkpoint) 
 	}
 	return false
 }
+
+// doubtPasts handles two members that each fit the log, from starts at different revisions. One of them
+// has a fault, which may lie within the log, so what their compacted entries did is not proved on either.
+func (c *Comparison) doubtPasts() {
+	var doubted []*Member
+	for _, pair := range c.Pairs {
+		if pair.Relation != SameLog || !pair.A.Best().IsClean() || !pair.B.Best().IsClean() {
+			continue
+		}
+		a, b := pair.A.Alignment(), pair.B.Alignment()
+		for index := max(a.Start(), b.Start()); index <= min(a.End(), b.End()); index++ {
+			if x, y := a.Revision(index), b.Revision(index); x != 0 && y != 0 {
+				if x != y {
+					doubted = append(doubted, pair.A, pair.B)
+				}
+				break
+			}
+		}
+	}
+	for _, m := range doubted {
+		m.isPastInDoubt = true
+	}
+}

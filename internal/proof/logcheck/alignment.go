@@ -88,7 +88,7 @@ func (a *Alignment) Before(index uint64) *Alignment {
 
 // from returns the part that concerns the entries after index.
 func (a *Alignment) from(index uint64) Alignment {
-	later := Alignment{index, a.revisions[index-a.start:], slices.Clone(a.outcomes[index-a.start:]), nil}
+	later := Alignment{index, slices.Clone(a.revisions[index-a.start:]), slices.Clone(a.outcomes[index-a.start:]), nil}
 	later.outcomes[0] = model.NotKnown
 	for _, run := range a.unproved {
 		if run.First > index {

@@ -46,9 +46,7 @@ func (c *checker) checkWithoutStart() *Result {
 	if len(s.walks) == 0 || !s.explainsAll(s.walks[0]) {
 		s.tryByContent()
 	}
-	result := s.choose()
-	s.checkCompacted(result)
-	return result
+	return s.checkCompacted(s.choose())
 }
 
 // deriveControl starts from the db's control state, and forgets whatever the log changes.

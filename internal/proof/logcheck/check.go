@@ -109,11 +109,12 @@ func (c *checker) findFaults() *Result {
 		return result
 	}
 	// The start does not lead into the db's retained history, which may fit the log all the same.
-	retained, first := c.checkWithoutStart(), result.First()
+	unstarted, first := c.checkWithoutStart(), result.First()
+	retained := cmp.Or(unstarted.Retained, unstarted)
 	switch {
 	case first == nil:
-		retained.Gaps = append(result.Gaps, retained.Gaps...)
-		return retained
+		unstarted.Gaps = append(result.Gaps, unstarted.Gaps...)
+		return unstarted
 	case first.Kind == Altered && result.FaultCount == 1:
 		return result
 	case c.start.Origin == EmptyStore && startsWithKeys(retained):
@@ -121,8 +122,8 @@ func (c *checker) findFaults() *Result {
 	case first.Kind != Departed || first.At.IsExact():
 		return result
 	}
-	if c.explainsFromStart(retained, first) {
-		return retained
+	if c.explainsFromStart(unstarted, first) {
+		return unstarted
 	}
 	// A retained revision that is wrong bounds the first fault, like a survivor that is.
 	if later := retained.First(); later != nil && later.At.Revision < first.At.Revision {

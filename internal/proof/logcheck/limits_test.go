@@ -32,7 +32,13 @@ var lowered = map[string]func(*limits){
 	"points":            func(l *limits) { l.points = 2 },
 	"samples":           func(l *limits) { l.samples = 0 },
 	"coincidences":      func(l *limits) { l.coincidences = 100 },
-	"ranges":            func(l *limits) { l.rewound = 0 },
+	"unstored":          func(l *limits) { l.unstored = 0 },
+	"rewound":           func(l *limits) { l.rewound = 5 },
+	"rewind":            func(l *limits) { l.rewind.Moves, l.rewind.MovesPerEntry = 60, 0 },
+	"rewind.Terms":      func(l *limits) { l.rewind.Terms = 2 },
+	"rewind.Repeat":     func(l *limits) { l.rewind.Repeat = 0 },
+	"rewind.Courses":    func(l *limits) { l.rewind.Courses = 0 },
+	"rewind.Faults":     func(l *limits) { l.rewind.Faults = 0 },
 	"faults":            func(l *limits) { l.faults = 1 },
 }
 
@@ -47,6 +53,9 @@ func TestALimitEndsASearchAndPicksNoAnswer(t *testing.T) {
 		for all := log.Faults(3); len(all) > 0 && uint64(len(faults)) < seed%3; {
 			faults = append(faults, all[random.IntN(len(all))])
 		}
+		if len(faults) == 1 && faults[0].Kind == toy.Alter && seed%2 == 0 {
+			faults[0].Kind = toy.Lose
+		}
 		m := log.Apply(log.Last(), faults...).
 			Member(t, "m", 1+random.Uint64N(2)*random.Uint64N(log.Last()-1), keyspace.NewKeyTable())
 		usual := checkedWithin(t, m, defaultLimits)
@@ -54,15 +63,7 @@ func TestALimitEndsASearchAndPicksNoAnswer(t *testing.T) {
 			low := defaultLimits
 			lower(&low)
 			got := checkedWithin(t, m, low)
-			if fmt.Sprint(
-				got.Faults,
-				got.Gaps,
-				got.KeysChecked,
-			) != fmt.Sprint(
-				usual.Faults,
-				usual.Gaps,
-				usual.KeysChecked,
-			) {
+			if gist(got) != gist(usual) {
 				reached[name]++
 			}
 			switch found, want := got.First(), usual.First(); {
@@ -79,6 +80,15 @@ func TestALimitEndsASearchAndPicksNoAnswer(t *testing.T) {
 			t.Errorf("no log reaches the limit %s", field.Name)
 		}
 	}
+}
+
+func gist(r *Result) string {
+	text := fmt.Sprint(r.Gaps, r.KeysChecked)
+	for _, fault := range r.Faults {
+		fault.Witness = nil
+		text += fmt.Sprint(fault)
+	}
+	return text
 }
 
 func checkedWithin(t *testing.T, m *member.Member, l limits) *Result {

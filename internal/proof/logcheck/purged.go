@@ -60,13 +60,15 @@ func (s *anchorSearch) soleWritersOfSurvivors() map[uint64]bool {
 	return isSole
 }
 
-// checkCompacted adds to a walk what the entries before it show, whose revisions compaction has erased.
-func (s *anchorSearch) checkCompacted(walk *Result) {
+// checkCompacted returns a walk with what the entries before it show, whose revisions compaction has erased.
+func (s *anchorSearch) checkCompacted(walked *Result) *Result {
 	c := s.c
-	end, isTied := s.tiedPoint(walk)
+	end, isTied := s.tiedPoint(walked)
 	if !isTied {
-		return
+		return walked
 	}
+	walk := new(*walked)
+	walk.Retained, walk.Faults, walk.Gaps = walked, slices.Clone(walked.Faults), slices.Clone(walked.Gaps)
 	keys := keyspace.AtRevision{History: c.db, Revision: end.revision}
 	solution := rewind.Solve(c.ctx, s.scriptTo(end.index), end.index, keys, c.limits.rewind)
 	var verified *verification
@@ -81,7 +83,7 @@ func (s *anchorSearch) checkCompacted(walk *Result) {
 		walk.Gaps = append(walk.Gaps, Gap{Kind: NoStartFound})
 	}
 	if solution.Contradiction == nil {
-		return
+		return walk
 	}
 	fault := s.unexplained(solution, end)
 	if verified != nil {
@@ -92,6 +94,7 @@ func (s *anchorSearch) checkCompacted(walk *Result) {
 		walk.Faults, walk.FaultCount = walk.Faults[1:], walk.FaultCount-1
 	}
 	walk.putFirst(fault, nil)
+	return walk
 }
 
 // tiedPoint returns a point of a walk at which the db is proved to have stood, before any fault of

@@ -96,6 +96,9 @@ type Result struct {
 	// did is often not proved, so it can be before the Alignment.
 	Proposal    *Proposal
 	CheckedFrom uint64
+	// Retained is the result as it was before those entries were checked, or nil if they were not. It
+	// still holds if other evidence shows a fault among them.
+	Retained *Result
 }
 
 // First returns the first fault, or nil.

@@ -75,6 +75,15 @@ func TestVersion1DigestsStayReadable(t *testing.T) {
 	}
 }
 
+// The fault is below the compaction point of a purged log. Never replace these files either.
+func TestVersion2DigestsStayReadable(t *testing.T) {
+	got := comparison(t, "testdata/v2")
+	first := got.FirstDivergence
+	if answer := fmt.Sprint(got.Suspects, first.Revision, *first.RaftIndex, first.Exact); answer != "[m2] 203 288 true" {
+		t.Errorf("got %s", answer)
+	}
+}
+
 // hostile returns members that differ in keys with markup, and in as many plain ones as asked for.
 func hostile(t *testing.T, plain int) []string {
 	keys := []string{

@@ -22,12 +22,17 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
-// withoutKeys drops the histories of a check's checkpoints, which differ in where their values lie.
+// withoutKeys drops the histories that a check holds, which differ in where their values lie.
 func withoutKeys(check *logcheck.Result) *logcheck.Result {
 	if check == nil {
 		return nil
 	}
-	bare := *check
+	var bare logcheck.Result
+	for field, value := range reflect.ValueOf(*check).Fields() {
+		if field.IsExported() {
+			reflect.ValueOf(&bare).Elem().FieldByIndex(field.Index).Set(value)
+		}
+	}
 	if bare.Retained = withoutKeys(bare.Retained); bare.Proposal != nil {
 		bare.Proposal = &logcheck.Proposal{Course: bare.Proposal.Course}
 	}

@@ -3,6 +3,7 @@
 //   - logcheck holds one db against one log. "m2 skipped entry 405" is decided in its explain.go,
 //     or in fits.go if compaction has erased the revision. Its control.go finds a member that
 //     refuses writes.
+//   - rewind serves logcheck where the log is purged as well: it undoes the entries, from the db backwards.
 //   - crosscheck holds member against member. Its blame.go says who is proved wrong.
 //   - startup says whether etcd would start on a member's files.
 //

@@ -47,7 +47,7 @@ func walCheckText(m report.Member) string {
 	case peers != nil && !peers.Fits:
 		return "NO, by a peer's log"
 	case check.Result == report.Partial && check.IsWholeLog():
-		return "yes" + span + " (whole log)"
+		return "yes" + span + " (all)"
 	case check.Result == report.Partial && span != "":
 		return "in part" + span
 	case peers != nil:

@@ -65,7 +65,7 @@ func (v *view) coverage(rows []Member) (checked, notChecked []string) {
 				"would show which.", whoPlaceholder, prose.Count(reach.UnprovedOutcomes, "entry")), m.Name)
 		}
 		if reach.CompactedKeysChecked > 0 {
-			done.add("The compacted keys of "+whoPlaceholder+" that its log wrote, by a replay.", m.Name)
+			done.add("On "+whoPlaceholder+", by a replay, the compacted keys that the log wrote.", m.Name)
 		}
 		if m.DB != nil && !m.HasValues() {
 			left.add("Values and log payloads of "+whoPlaceholder+

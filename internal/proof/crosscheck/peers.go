@@ -43,7 +43,10 @@ func isCheckable(m *Member) bool { return m.HasKeys() && m.HasValues() }
 func (c *Comparison) checkFrom(
 	ctx context.Context, m *Member, entries *raftlog.Contiguous, start *logcheck.Checkpoint,
 ) (*logcheck.Result, error) {
-	options := logcheck.Options{Log: entries, Start: start}
+	return c.check(ctx, m, logcheck.Options{Log: entries, Start: start})
+}
+
+func (c *Comparison) check(ctx context.Context, m *Member, options logcheck.Options) (*logcheck.Result, error) {
 	if !c.options.NoCache {
 		options.Cache = &logcheck.Cache{}
 	}
@@ -66,7 +69,8 @@ func (c *Comparison) checkWithPeerLogs(ctx context.Context) error {
 
 func (c *Comparison) extendLogOf(ctx context.Context, m *Member) error {
 	own, entries, known := raftlog.Covering(m.Applied(), m.Log), c.Entries(m, m.Applied()), m.Alignment()
-	reachesBack := !known.IsEmpty() && known.FirstRevision() <= m.DB.History.Compacted && !c.needsEarlierEntries(m)
+	reachesBack := !known.IsEmpty() && known.FirstRevision() <= m.DB.History.Compacted &&
+		!c.needsEarlierEntries(m, entries.First)
 	endsLater := own.Last < m.Applied() && entries.Last > own.Last
 	startsEarlier := entries.First < own.First && (entries.FromGenesis() || !reachesBack)
 	if !endsLater && !startsEarlier {
@@ -84,10 +88,14 @@ func (c *Comparison) extendLogOf(ctx context.Context, m *Member) error {
 	return nil
 }
 
-// needsEarlierEntries reports whether entries before m's own log may show where it, or a peer, went wrong.
-func (c *Comparison) needsEarlierEntries(m *Member) bool {
-	if first := m.Best().First(); first != nil && first.At.Index == 0 {
-		return true
+// needsEarlierEntries reports whether the entries from first up to m's own log may show where it, or a
+// peer, went wrong.
+func (c *Comparison) needsEarlierEntries(m *Member, first uint64) bool {
+	if proposal := m.Best().Proposal; proposal != nil && proposal.Start.Index < first {
+		return false // a twin has lent them
+	}
+	if fault := m.Best().First(); fault != nil && fault.At.Index == 0 {
+		return !fault.IsShownByLaterEntries
 	}
 	for peer, pair := range c.PairsOf(m) {
 		differs := pair.Keys != nil && pair.Keys.Differs != 0
@@ -111,7 +119,7 @@ func (c *Comparison) findLogFor(ctx context.Context, m *Member) error {
 		if entry, _ := entries.Entry(m.Applied()); entry == nil || cmp.Or(m.DB.State.Term, entry.Term) != entry.Term {
 			continue
 		}
-		result, err := c.checkFrom(ctx, m, entries, nil)
+		result, err := c.checkAgainstBorrowed(ctx, m, entries)
 		if err != nil {
 			return err
 		}
@@ -126,6 +134,18 @@ func (c *Comparison) findLogFor(ctx context.Context, m *Member) error {
 		}
 	}
 	return nil
+}
+
+// checkAgainstBorrowed convicts a db only by a log that is tied to it. A few writes of another log can
+// fit by chance.
+func (c *Comparison) checkAgainstBorrowed(
+	ctx context.Context, m *Member, entries *raftlog.Contiguous,
+) (*logcheck.Result, error) {
+	result, err := c.checkFrom(ctx, m, entries, nil)
+	if err != nil || result.IsClean() || result.HasKnownStart() {
+		return result, err
+	}
+	return c.check(ctx, m, logcheck.Options{Log: entries, MayBeOtherLog: true})
 }
 
 // checkFromPeerDBs uses a peer's db as the start that a purged log lacks. The earliest covers the most.
@@ -222,7 +242,7 @@ func (c *Comparison) replayFromPeerPast(ctx context.Context, m, peer *Member) er
 	if start == nil || start.Index >= m.Applied() || !entries.Covers(start.Index, m.Applied()) {
 		return nil
 	}
-	if start.Keys.Revision > m.DB.History.Compacted || own != nil && start.Index > own.Index {
+	if start.Keys.Revision >= m.DB.History.Compacted || own != nil && start.Index > own.Index {
 		return nil // m's own check began earlier
 	}
 	unproved := *start

@@ -46,7 +46,11 @@ func (c *checker) checkWithoutStart() *Result {
 	if len(s.walks) == 0 || !s.explainsAll(s.walks[0]) {
 		s.tryByContent()
 	}
-	return s.checkCompacted(s.choose())
+	walk := s.choose()
+	if c.mayBeOtherLog && s.uniqueMatchesOf(walk).count <= c.limits.coincidences {
+		return &Result{}
+	}
+	return s.checkCompacted(walk)
 }
 
 // deriveControl starts from the db's control state, and forgets whatever the log changes.

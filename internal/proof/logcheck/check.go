@@ -17,8 +17,13 @@ import (
 type Options struct {
 	// Log is the entries. If it is nil, the member's own are used.
 	Log *raftlog.Contiguous
+	// MayBeOtherLog is set if the db's indexes may count along another log. Without a start, nothing is then
+	// checked unless writes that only this log can have made tie the two together.
+	MayBeOtherLog bool
 	// Start is an earlier state from which Log leads on. It may be nil.
 	Start *Checkpoint
+	// Twin, if set, spares the check of the compacted entries.
+	Twin *Twin
 	// Cache, if set, speeds the check up. It must not have been used before.
 	Cache *Cache
 }
@@ -53,8 +58,10 @@ type checker struct {
 	state  *bolt.State
 	log    *raftlog.Contiguous
 	start  *Checkpoint // nil if none is known
+	twin   *Twin       // nil if there is none
 	cache  *Cache      // nil if there is none
 
+	mayBeOtherLog bool
 	// end is the last entry that the db has applied and the log holds.
 	end uint64
 	// top is the last revision before an unreadable one.
@@ -72,8 +79,9 @@ type checker struct {
 func newChecker(ctx context.Context, db *member.Backend, id uint64, options Options, limits *limits) *checker {
 	c := &checker{
 		ctx: ctx, limits: limits, db: db.History, state: db.State,
-		log: options.Log, start: options.Start, cache: options.Cache,
-		end: min(db.State.ConsistentIndex, options.Log.Last), top: db.History.Head, isBroken: db.Break != 0,
+		log: options.Log, start: options.Start, twin: options.Twin, cache: options.Cache,
+		mayBeOtherLog: options.MayBeOtherLog,
+		end:           min(db.State.ConsistentIndex, options.Log.Last), top: db.History.Head, isBroken: db.Break != 0,
 		model: model.NewModel(db.History.Table, id), view: keyspace.NewView(keyspace.AtRevision{History: db.History}),
 	}
 	if c.start == nil && c.log.FromGenesis() {

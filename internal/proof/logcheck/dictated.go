@@ -56,7 +56,7 @@ func (p *Proposal) withOtherKeys(db *keyspace.History) *Checkpoint {
 		}
 	}
 	for record := range db.Live(db.Compacted) {
-		if record.Revision <= revision && !p.Doubts.Names(record.Key) {
+		if record.Revision <= revision && !p.Doubts().Names(record.Key) {
 			addNamed(record.Revision)
 			builder.AddInterned(record)
 		}
@@ -71,12 +71,12 @@ func (p *Proposal) withOtherKeys(db *keyspace.History) *Checkpoint {
 func (c *checker) readsMadeUp(index uint64, keys *keyspace.View, p *Proposal) (does bool) {
 	reads := func(name []byte, readsOrigin bool) {
 		key := c.db.Table.Intern(name)
-		if !p.Doubts.Names(key) {
+		if !p.Doubts().Names(key) {
 			return
 		}
 		last := keys.Last(key)
 		isFromStart := last == nil || last.Revision <= p.Start.Keys.Revision
-		does = does || isFromStart && !p.Doubts.HasState(key, 0) || readsOrigin && !p.Doubts.HasOrigin(key, index-1)
+		does = does || isFromStart && !p.Doubts().HasState(key, 0) || readsOrigin && !p.Doubts().HasOrigin(key, index-1)
 	}
 	c.step(index).Op.Each(func(op *request.Op, _ int) {
 		for _, compare := range op.Compares {

@@ -20,8 +20,9 @@
 // have in common.
 //
 // If no earlier state is known, as with a purged log, anchor.go proposes places where the log may
-// meet the db, and walks from each; choose.go decides which walk to believe. lastwrite.go then holds
-// each survivor against its key's last logged write.
+// meet the db, and walks from each; choose.go decides which walk to believe. purged.go then has
+// package rewind undo the entries before that walk, and proposal.go verifies the start which that
+// proposes by a plain replay. past.go says what this proves of the compacted revisions.
 //
 // # Invariants
 //

@@ -59,6 +59,8 @@ type Fault struct {
 	Exhausted bool
 	// Witness may be nil.
 	Witness *Witness
+	// IsShownByLaterEntries is set on a bound that entries from before the log could not improve.
+	IsShownByLaterEntries bool
 }
 
 // mayAlsoBe reduces a fault to what it has in common with another that fits as well, at the same revision.

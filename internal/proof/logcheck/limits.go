@@ -62,7 +62,7 @@ var defaultLimits = limits{
 	rewalks: 32,
 	anchors: 8, holders: 4, points: 250_000, samples: 64, coincidences: 2,
 	rewound: 1_000_000, rewind: rewind.Limits{
-		Moves: 4_000_000, MovesPerEntry: 64, Terms: 2_000_000, Repeat: 4, Courses: 8, Faults: 3,
+		Moves: 4_000_000, MovesPerEntry: 64, Terms: 2_000_000, OwnFacts: 16, Near: 256, Repeat: 4, Courses: 8, Faults: 3,
 	},
 	forcedCut: 64, faults: 16,
 }

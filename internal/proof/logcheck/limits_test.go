@@ -36,6 +36,7 @@ var lowered = map[string]func(*limits){
 	"rewound":           func(l *limits) { l.rewound = 5 },
 	"rewind":            func(l *limits) { l.rewind.Moves, l.rewind.MovesPerEntry = 60, 0 },
 	"rewind.Terms":      func(l *limits) { l.rewind.Terms = 2 },
+	"rewind.OwnFacts":   func(l *limits) { l.rewind.OwnFacts = 0 },
 	"rewind.Repeat":     func(l *limits) { l.rewind.Repeat = 0 },
 	"rewind.Courses":    func(l *limits) { l.rewind.Courses = 0 },
 	"rewind.Faults":     func(l *limits) { l.rewind.Faults = 0 },

@@ -33,11 +33,13 @@ func PastOf(db *keyspace.History, r *Result) *Past {
 	}
 	start := r.Proposal.Start.Keys.History
 	made := keyspace.Fork(start, start.Len())
-	for i := range r.Proposal.writes {
-		made.AddInterned(&r.Proposal.writes[i])
+	for _, part := range r.Proposal.made {
+		for at := part.first; at < part.history.Len(); at++ {
+			made.AddInterned(part.history.At(at))
+		}
 	}
 	p := &Past{
-		From: r.Alignment.FirstRevision(), To: db.Compacted, db: db, alignment: &r.Alignment, doubts: r.Proposal.Doubts,
+		From: r.Alignment.FirstRevision(), To: db.Compacted, db: db, alignment: &r.Alignment, doubts: r.Proposal.Doubts(),
 		made: made.Finish(start.Bounds), isPartial: map[int64]bool{},
 	}
 	proved := keyspace.NewBuilder(db.Table)

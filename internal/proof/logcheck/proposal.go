@@ -3,6 +3,7 @@ package logcheck
 import (
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
@@ -14,12 +15,19 @@ import (
 // do so too, so a replay from it is true only where Doubts says so.
 type Proposal struct {
 	// Start holds only the keys that the log names. The db's other keys have not changed since.
-	Start  *Checkpoint
-	Doubts *rewind.Doubts
+	Start *Checkpoint
+	// Doubts takes a pass over the entries when it is first called.
+	Doubts func() *rewind.Doubts
 	// Course is what each entry did in that replay, whether that is proved or not.
 	Course Alignment
-	// writes are the records that the replay made.
-	writes []keyspace.Record
+	// made is what the replay wrote, in one part for each time that a key lost a write.
+	made []written
+}
+
+// written is the records of a history from a position on.
+type written struct {
+	history *keyspace.History
+	first   int
 }
 
 // verification replays a course with the ordinary model, which alone decides whether it is right.
@@ -29,9 +37,12 @@ type verification struct {
 	proposal *Proposal
 	// first is the earliest entry that was checked.
 	first uint64
-	// made is the alignment of the replay, and survivors how many stored records it has made.
-	made      Alignment
-	survivors int
+	// made is the alignment of the replay.
+	made Alignment
+	// firstWritten is the position in the keys' history at which the replay's own records begin.
+	firstWritten int
+	// nextStored is the position of the db's first record that the replay has not reached.
+	nextStored int
 
 	isWrong bool
 	// mayDiffer is set while an entry is applied of whose records one may be damaged.
@@ -53,11 +64,11 @@ func (s *anchorSearch) verify(course *rewind.Course, solution *rewind.Solution, 
 	}
 	start := &Checkpoint{Origin: Proposed, Index: before, Keys: course.Start, Control: s.controlAfter(before)}
 	v := &verification{course: course, first: solution.First, made: alignmentFrom(before, course.Start.Revision)}
-	v.proposal = &Proposal{Start: start, Doubts: solution.Doubts, Course: outline(start, course, end.index)}
+	v.proposal = &Proposal{Start: start, Doubts: sync.OnceValue(solution.Doubts), Course: outline(start, course, end.index)}
 	v.replayer = c.replayerFrom(start, Goal{Index: end.index, Follow: &v.proposal.Course}, reading{})
 	v.control.lastAuthChange, v.onWrites = s.lastAuthChange, v.holdAgainstStored
 	v.made.reserve(end.index - before)
-	v.proposal.writes = make([]keyspace.Record, 0, end.revision-course.Start.Revision)
+	v.firstWritten, v.nextStored = course.Start.History.Len(), c.db.Search(course.Start.Revision+1)
 	for steps := course.Steps; !v.isDone() && !v.isWrong; {
 		var outcome model.Outcome
 		if v.index++; len(steps) > 0 && steps[0].Index == v.index {
@@ -75,7 +86,12 @@ func (s *anchorSearch) verify(course *rewind.Course, solution *rewind.Solution, 
 	if v.isWrong || v.index != end.index || !v.hasKeysOf(end.revision) {
 		return nil
 	}
+	v.keepWritten()
 	return v
+}
+
+func (v *verification) keepWritten() {
+	v.proposal.made = append(v.proposal.made, written{v.keys.History(), v.firstWritten})
 }
 
 // outline is the alignment that a course proposes. It settles the refusals that the model leaves open.
@@ -112,7 +128,9 @@ func (v *verification) take(step *rewind.Step) (outcome model.Outcome) {
 		outcome = v.apply(step.Index)
 	}
 	if v.mayDiffer {
+		v.keepWritten()
 		v.mayDiffer, v.keys = false, v.keys.With(step.Damaged, damaged)
+		v.firstWritten = v.keys.History().Len()
 	}
 	sound := v.keys.Revision()
 	for _, again := range step.Again {
@@ -162,15 +180,12 @@ func (v *verification) damaged(step *rewind.Step) *keyspace.Record {
 
 // holdAgainstStored requires every record that the db has of a revision to be among its writes.
 func (v *verification) holdAgainstStored(writes []keyspace.Record) {
-	v.proposal.writes = append(v.proposal.writes, writes...)
-	for stored := range v.c.db.Between(writes[0].Revision, writes[0].Revision) {
+	for db := v.c.db; v.nextStored < db.Len() && db.At(v.nextStored).Revision <= writes[0].Revision; v.nextStored++ {
+		stored := db.At(v.nextStored)
 		// A sweep may have deleted keys that nothing else shows, and those shift the records after them.
 		isMade := stored.Tombstone || slices.ContainsFunc(writes, func(write keyspace.Record) bool {
 			return isSameState(&write, stored)
 		})
-		if isMade && !stored.Tombstone && stored.Revision <= v.c.db.Compacted {
-			v.survivors++
-		}
 		// One that an unfinished compaction has left need not show the made-up version of its key.
 		isLeftOver := func() bool { return v.c.db.Get(stored.Key, max(v.c.db.Compacted, stored.Revision)) != stored }
 		v.isWrong = v.isWrong || !isMade && !v.mayDiffer && !isLeftOver()
@@ -197,9 +212,16 @@ func (v *verification) hasKeysOf(revision int64) bool {
 		!slices.ContainsFunc(v.course.Invented, differs)
 }
 
-// addTo puts the verified entries before a walk, which starts at or before end.
-func (v *verification) addTo(walk *Result, end point) {
-	a, open := &v.made, uint64(0)
+// rewound is what a verified course proves of the entries from first up to end.
+type rewound struct {
+	proposal  *Proposal
+	alignment Alignment
+	first     uint64
+	end       point
+}
+
+func (v *verification) conclude(end point) *rewound {
+	a, open := v.made, uint64(0)
 	for i, step := range v.course.Steps {
 		if !step.IsProved && open == 0 {
 			if open = step.Index; i == 0 {
@@ -210,20 +232,28 @@ func (v *verification) addTo(walk *Result, end point) {
 			a.unproved, open = append(a.unproved, raftlog.Run{First: open, Last: step.Index}), 0
 		}
 	}
+	return &rewound{proposal: v.proposal, alignment: a, first: v.first, end: end}
+}
+
+// addTo puts those of the entries that the checker's log has before a walk, which starts at or before end.
+func (r *rewound) addTo(walk *Result, c *checker) {
 	// Where the two overlap, the walk knows more: it had the keys before each entry.
-	joint := walk.Alignment.start
-	if a.Revision(joint) != walk.Alignment.FirstRevision() {
-		joint = end.index
+	joint, first := walk.Alignment.start, max(r.first, c.log.First)
+	if r.alignment.Revision(joint) != walk.Alignment.FirstRevision() {
+		joint = r.end.index
 	}
-	earlier := *a.Before(joint + 1)
-	for len(earlier.unproved) > 0 && earlier.unproved[0].First <= earlier.start+1 {
-		earlier = earlier.from(earlier.unproved[0].Last)
-	}
-	if v.first > earlier.start+1 {
-		earlier = earlier.from(min(v.first-1, earlier.End()))
+	earlier := r.alignment.Before(joint + 1)
+	start := min(first-1, joint)
+	for earlier.IsUnproved(start + 1) {
+		start = earlier.UnprovedAround(start + 1).Last
 	}
 	walk.Alignment = walk.Alignment.from(joint)
-	walk.Alignment.prepend(earlier)
-	walk.Proposal, walk.CheckedFrom = v.proposal, v.first
-	walk.KeysChecked, walk.Matched = v.survivors, walk.Matched+int64(v.survivors)
+	walk.Alignment.prepend(earlier.from(start))
+	walk.Proposal, walk.CheckedFrom, walk.KeysChecked = r.proposal, first, 0
+	for survivor := range c.db.Between(r.alignment.revisionAfter(first-1)+1, c.db.Compacted) {
+		if !survivor.Tombstone {
+			walk.KeysChecked++
+		}
+	}
+	walk.Matched += int64(walk.KeysChecked)
 }

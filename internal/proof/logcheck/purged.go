@@ -27,7 +27,8 @@ func (s *anchorSearch) scriptTo(last uint64) *rewind.Script {
 	c, r := s.c, &s.reader
 	if r.script == nil {
 		first := max(c.log.First, last-min(last, c.limits.rewound))
-		r.script, r.control, r.last = rewind.NewScript(c.db.Table, first), s.controlAfter(first-1), first-1
+		count := int(max(last, first)-first) + 4*c.limits.samples // the tied point is a little further on
+		r.script, r.control, r.last = rewind.NewScript(c.db.Table, first, count), s.controlAfter(first-1), first-1
 		r.isAdmitted = s.soleWritersOfSurvivors()
 	}
 	var step *raftlog.Step
@@ -63,12 +64,16 @@ func (s *anchorSearch) soleWritersOfSurvivors() map[uint64]bool {
 // checkCompacted returns a walk with what the entries before it show, whose revisions compaction has erased.
 func (s *anchorSearch) checkCompacted(walked *Result) *Result {
 	c := s.c
+	walk := new(*walked)
+	walk.Retained, walk.Faults, walk.Gaps = walked, slices.Clone(walked.Faults), slices.Clone(walked.Gaps)
+	if proved := c.twin.proofFor(walked, c.log); proved != nil {
+		proved.addTo(walk, c)
+		return walk
+	}
 	end, isTied := s.tiedPoint(walked)
 	if !isTied {
 		return walked
 	}
-	walk := new(*walked)
-	walk.Retained, walk.Faults, walk.Gaps = walked, slices.Clone(walked.Faults), slices.Clone(walked.Gaps)
 	keys := keyspace.AtRevision{History: c.db, Revision: end.revision}
 	solution := rewind.Solve(c.ctx, s.scriptTo(end.index), end.index, keys, c.limits.rewind)
 	var verified *verification
@@ -78,8 +83,11 @@ func (s *anchorSearch) checkCompacted(walked *Result) *Result {
 		}
 	}
 	if verified != nil {
-		verified.addTo(walk, end)
-	} else if solution.Contradiction == nil && solution.Doubts != nil {
+		proved := verified.conclude(end)
+		if proved.addTo(walk, c); solution.Contradiction == nil {
+			walk.rewound = proved
+		}
+	} else if solution.Contradiction == nil && solution.HasCourses() {
 		walk.Gaps = append(walk.Gaps, Gap{Kind: NoStartFound})
 	}
 	if solution.Contradiction == nil {
@@ -102,7 +110,7 @@ func (s *anchorSearch) checkCompacted(walked *Result) *Result {
 func (s *anchorSearch) tiedPoint(walk *Result) (end point, found bool) {
 	c, a := s.c, &walk.Alignment
 	hasEarlier := !a.IsEmpty() && a.start >= c.log.First && a.FirstRevision() == c.db.Compacted && c.db.Compacted > 1
-	if !hasEarlier || slices.ContainsFunc(walk.Gaps, func(g Gap) bool { return g.Kind == AmbiguousStart }) {
+	if !hasEarlier || walk.isAmbiguous() {
 		return end, false
 	}
 	tied := s.uniqueMatchesOf(walk).tied
@@ -119,6 +127,7 @@ func (s *anchorSearch) tiedPoint(walk *Result) (end point, found bool) {
 // unexplained is the fault of a db that no start explains, with no fault or with a few.
 func (s *anchorSearch) unexplained(solution *rewind.Solution, end point) Fault {
 	fault := Fault{Kind: Departed, At: proof.AtOrBefore(end.revision + 1), Count: 1}
+	fault.IsShownByLaterEntries = solution.Contradiction.IsFinal
 	if solution.HasRunOut {
 		fault.At = proof.Unsearched(fault.At.Revision, proof.ReplayLimit)
 	}

@@ -99,6 +99,8 @@ type Result struct {
 	// Retained is the result as it was before those entries were checked, or nil if they were not. It
 	// still holds if other evidence shows a fault among them.
 	Retained *Result
+	// rewound is what a Twin lends: the check of those entries, if it found no fault.
+	rewound *rewound
 }
 
 // First returns the first fault, or nil.
@@ -125,4 +127,8 @@ func (r *Result) putFirst(fault Fault, start *Checkpoint) {
 	r.Faults, r.FaultCount, r.LastGood = slices.Insert(r.Faults, 0, fault), r.FaultCount+1, start
 	// Whatever is wrong with the leases may follow from it.
 	r.LostLeases, r.ExtraLeases = nil, nil
+}
+
+func (r *Result) isAmbiguous() bool {
+	return slices.ContainsFunc(r.Gaps, func(g Gap) bool { return g.Kind == AmbiguousStart })
 }

@@ -15,8 +15,8 @@ import (
 type uniqueMatches struct {
 	// first is the earliest, or 0 if there is none.
 	first int64
-	// beforeFault counts those before the walk's first fault; all, if it has none.
-	beforeFault int64
+	// count is how many were seen, and beforeFault how many of those precede the walk's first fault.
+	count, beforeFault int64
 	// tied is the first of those that cannot be a copy of a request from before the log, or 0.
 	tied int64
 }
@@ -48,7 +48,7 @@ func (s *anchorSearch) uniqueMatchesOf(r *Result) uniqueMatches {
 	}
 	s.dropRepeated(sampled, a)
 	for _, revision := range slices.Compact(slices.Sorted(maps.Values(sampled))) {
-		unique.first = cmp.Or(unique.first, revision)
+		unique.first, unique.count = cmp.Or(unique.first, revision), unique.count+1
 		if revision < faultAt {
 			if unique.beforeFault++; unique.beforeFault == c.limits.coincidences+1 {
 				unique.tied = revision

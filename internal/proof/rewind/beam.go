@@ -2,6 +2,8 @@ package rewind
 
 import (
 	"cmp"
+	"maps"
+	"math"
 	"slices"
 )
 
@@ -20,6 +22,8 @@ type branch struct {
 	ties int32
 	// startRevision is, on the way forward, the highest revision at which one of them began.
 	startRevision int64
+	// isLoose is set if it has the beam's loose facts.
+	isLoose bool
 	// own holds the facts that differ from the beam's, in the order of their slots.
 	own []slotFact
 }
@@ -32,7 +36,10 @@ type slotFact struct {
 // beam is every branch that is alive between two entries. They share the facts of the one that leads.
 type beam struct {
 	*puzzle
-	facts    []fact // by slot
+	facts []fact // by slot
+	// loose holds facts that allow more than those. Courses with a fault that has not shown yet gather
+	// many, one for each key that it may concern, so they are kept once and not on each branch.
+	loose    map[slot]fact
 	branches []branch
 	// next collects the branches on the other side of an entry.
 	next []branch
@@ -55,16 +62,18 @@ func (z *puzzle) newBeam(oldLeases []int64) *beam {
 	for at := range b.facts {
 		b.facts[at].revokes = b.revokes
 	}
-	b.branches = []branch{{node: node{revision: z.end}}}
+	b.branches, b.loose = []branch{{node: node{revision: z.end}}}, map[slot]fact{}
 	b.draft = draft{beam: b, places: make([]int32, len(z.keys))}
 	return b
 }
 
 // read returns what a branch knows of a key, where the beam stands.
 func (b *beam) read(on *branch, at slot) fact {
-	f := b.facts[at]
+	var f fact
 	if i, isOwn := findSlot(on.own, at); isOwn {
 		f = on.own[i].fact
+	} else {
+		f = b.shared(on, at)
 	}
 	if f.revokes != b.revokes {
 		b.allowForRevokes(&f)
@@ -75,6 +84,16 @@ func (b *beam) read(on *branch, at slot) fact {
 	}
 	f.notAfter(on.revision)
 	return f
+}
+
+// shared returns the beam's fact of a key, for a branch that has none of its own.
+func (b *beam) shared(on *branch, at slot) fact {
+	if on.isLoose {
+		if f, found := b.loose[at]; found {
+			return f
+		}
+	}
+	return b.facts[at]
 }
 
 func findSlot(facts []slotFact, at slot) (position int, found bool) {
@@ -162,7 +181,7 @@ func (b *beam) join(into, other *branch) {
 		joined = append(joined, slotFact{b.read(into, at).or(b.read(other, at)), at})
 	})
 	b.release(into.own)
-	into.own, into.ties = joined, max(into.ties, other.ties)
+	into.own, into.ties, into.isLoose = joined, max(into.ties, other.ties), into.isLoose || other.isLoose
 	into.startRevision = max(into.startRevision, other.startRevision)
 }
 
@@ -188,6 +207,11 @@ func (b *beam) cross(dismisses bool) {
 		b.drop(func(other *branch) bool { return most-other.ties >= decisiveTies })
 	}
 	b.shareFactsOf(&b.branches[0])
+	for i := range b.branches {
+		if len(b.branches[i].own) > b.limits.OwnFacts {
+			b.loosen(&b.branches[i])
+		}
+	}
 }
 
 // drop removes the branches for which isDropped holds.
@@ -211,8 +235,13 @@ func (b *beam) shareFactsOf(leader *branch) {
 	for i := 1; i < len(b.branches); i++ {
 		other, own := &b.branches[i], b.newFacts()
 		eachSlot(other.own, leader.own, func(at slot, theirs, leaders *fact) {
-			if theirs = cmp.Or(theirs, &b.facts[at]); leaders == nil || *theirs != *leaders {
+			if theirs == nil {
+				own = append(own, slotFact{b.shared(other, at), at})
+			} else {
 				own = append(own, slotFact{*theirs, at})
+			}
+			if leaders != nil && own[len(own)-1].fact == *leaders {
+				own = own[:len(own)-1]
 			}
 		})
 		b.release(other.own)
@@ -220,23 +249,45 @@ func (b *beam) shareFactsOf(leader *branch) {
 	}
 	for i := range leader.own {
 		b.facts[leader.own[i].slot] = leader.own[i].fact
+		delete(b.loose, leader.own[i].slot)
 	}
 	leader.own = leader.own[:0]
 }
 
-// isPossible reports whether every key has a state on a branch that also meets a requirement, if one is given.
-func (b *beam) isPossible(on *branch, require func(*fact, slot)) bool {
-	b.budget -= int64(len(b.facts) / 8)
-	for at := range slot(len(b.facts)) {
-		f := b.read(on, at)
-		if require != nil {
-			require(&f, at)
-		}
-		if f.isImpossible() {
-			return false
+// loosen moves to the beam those facts of a branch that allow all that the leader's do. Every loose
+// branch gets them, which may allow it too much, and never too little.
+func (b *beam) loosen(on *branch) {
+	// These two read the beam's facts, as of no revision in particular.
+	tight := &branch{node: node{revision: math.MaxInt64}, startRevision: math.MaxInt64}
+	loose := &branch{node: tight.node, startRevision: math.MaxInt64, isLoose: true}
+	var kept []slotFact
+	for _, own := range on.own {
+		f, leaders := b.read(on, own.slot), b.read(tight, own.slot)
+		if leaders.notAfter(on.revision); f.or(leaders) == f {
+			b.loose[own.slot], on.isLoose = f.or(b.read(loose, own.slot)), true
+		} else {
+			kept = append(kept, own)
 		}
 	}
-	return true
+	on.own = append(on.own[:0], kept...)
+	b.budget -= int64(len(kept))
+}
+
+// dropImpossible removes the branches on which some key has no state; at the script's end, not the db's.
+func (b *beam) dropImpossible() {
+	b.drop(func(on *branch) bool {
+		b.budget -= int64(len(b.facts) / 8)
+		for at := range slot(len(b.facts)) {
+			f := b.read(on, at)
+			if b.isForward {
+				b.requireStored(&f, at, b.end)
+			}
+			if f.isImpossible() {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // turned returns a beam that goes forward from the script's start, at which b must stand.
@@ -251,6 +302,11 @@ func (b *beam) turned() *beam {
 	}
 	for at := range forward.facts {
 		fromStart(&forward.facts[at])
+	}
+	forward.loose = maps.Clone(b.loose)
+	for at, f := range b.loose {
+		fromStart(&f)
+		forward.loose[at] = f
 	}
 	for _, start := range b.branches {
 		start.own, start.startRevision = slices.Clone(start.own), start.revision
@@ -316,5 +372,5 @@ func (d *draft) result(at node) branch {
 		own = append(own, slotFact{*cmp.Or(changed, old), at})
 	})
 	d.budget -= int64(len(own) / 8)
-	return branch{node: at, ties: d.ties, startRevision: d.on.startRevision, own: own}
+	return branch{node: at, ties: d.ties, startRevision: d.on.startRevision, isLoose: d.on.isLoose, own: own}
 }

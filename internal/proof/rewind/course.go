@@ -2,11 +2,9 @@ package rewind
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 )
 
@@ -53,19 +51,38 @@ func (s *Solution) Courses() iter.Seq[*Course] {
 			return
 		}
 		isAlone := len(s.lattice) == len(s.z.entries)
-		for attempt := range s.z.limits.Courses {
+		for attempt := range 1 + s.z.limits.Courses {
 			l, start := s.lattice, s.start
-			if !isAlone {
-				l = s.pick(attempt)
-			}
-			if len(l) > 0 && (!isAlone || len(start.oldLeases) > 1) {
-				l, start = s.z.narrowBackward(slices.Clone(l), true)
+			switch {
+			case attempt > 0:
+				l, start = s.z.narrowBackward(s.pick(attempt-1), true)
+			case !isAlone || len(start.oldLeases) > 1:
+				l, start = s.z.narrowBackward(s.pickBlindly(), true)
 			}
 			if len(l) > 0 && !yield(s.courseOf(l, start)) || isAlone || s.z.hasRunOut() {
 				return
 			}
 		}
 	}
+}
+
+// pickBlindly returns one edge of each entry, without asking whether they go together. They mostly do.
+func (s *Solution) pickBlindly() lattice {
+	l := make(lattice, 0, len(s.z.entries))
+	for edges := range s.lattice.backwards() {
+		var best *edge
+		for i := range edges {
+			isNext := len(l) == 0 || edges[i].after == l[len(l)-1].before
+			if isNext && (best == nil || edges[i].action < best.action) {
+				best = &edges[i]
+			}
+		}
+		if best == nil {
+			return nil
+		}
+		l = append(l, *best)
+	}
+	return l
 }
 
 // pick returns the edges of one course, or none. Where courses meet it keeps the first, so each attempt
@@ -126,117 +143,4 @@ func (e *edge) isLike(other *edge) bool {
 	}
 	isIdle := func(e *edge) bool { return e.action == HadNothing || e.action == Refused }
 	return e.move == other.move || isIdle(e) && isIdle(other)
-}
-
-// startMaker chooses a state for each key before the script.
-type startMaker struct {
-	*puzzle
-	revision int64
-	facts    []fact
-	records  []keyspace.Record
-	invented []keyspace.KeyID
-	// leases holds, by slot, the lease of each key that is there, as the course goes on.
-	leases map[slot]int64
-}
-
-// makeUpStart leaves out every key that can be left out, but gives each deletion something to delete.
-func (z *puzzle) makeUpStart(l lattice, b *beam) (start keyspace.AtRevision, invented []keyspace.KeyID) {
-	on := &b.branches[0]
-	m := &startMaker{puzzle: z, revision: on.revision, facts: make([]fact, len(z.keys)), leases: map[slot]int64{}}
-	needsLeases := slices.ContainsFunc(l, func(e edge) bool { return e.action == Wrote && !z.paths[e.path].hasPut })
-	for at := range slot(len(z.keys)) {
-		if m.facts[at] = b.read(on, at); !m.facts[at].mayLack {
-			if lease := m.add(at, m.facts[at]); needsLeases {
-				m.leases[at] = lease
-			}
-		}
-	}
-	for _, e := range slices.Backward(l) {
-		if e.action.makesRevision() && needsLeases {
-			m.follow(&e)
-		}
-	}
-	slices.SortStableFunc(m.records, func(a, b keyspace.Record) int {
-		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Sub, b.Sub))
-	})
-	builder := keyspace.NewBuilder(z.table)
-	for i := range m.records {
-		builder.AddInterned(&m.records[i])
-	}
-	history := builder.Finish(keyspace.Bounds{Compacted: m.revision, Head: m.revision})
-	return keyspace.AtRevision{History: history, Revision: m.revision}, m.invented
-}
-
-// follow keeps track of which keys are there, and adds one to the start if an edge would delete none.
-func (m *startMaker) follow(e *edge) {
-	p := &m.paths[e.path]
-	hasChanged := p.hasPut
-	for _, write := range m.writesOf(p) {
-		lease, isThere := m.leases[write.slot]
-		switch {
-		case write.kind == put && !write.keepsLease:
-			m.leases[write.slot] = write.number
-		case write.kind != put && isThere && (write.kind == remove || lease == write.number):
-			hasChanged = true
-			delete(m.leases, write.slot)
-		}
-	}
-	for _, write := range m.writesOf(p) {
-		if f := hit(m.facts[write.slot], &write); !hasChanged && !p.sweeps && f.mayHold && m.facts[write.slot].mayLack {
-			hasChanged = true
-			m.add(write.slot, f)
-		}
-		if write.kind != expire {
-			m.facts[write.slot] = fact{} // its state at the start can matter no more
-		}
-	}
-	if !hasChanged && p.sweeps {
-		m.invent(e)
-	}
-}
-
-// invent adds a key that only the edge's sweep deletes.
-func (m *startMaker) invent(e *edge) {
-	record := keyspace.Record{Revision: 1, Create: 1, Version: 1, Lease: m.entries[e.position].lease}
-	name := fmt.Appendf(nil, "\x00unknown key %d", m.entries[e.position].index)
-	if spans := m.swept[e.path]; len(spans) > 0 {
-		name = keyIn(spans[0], name)
-	}
-	record.Key, record.Sub = m.table.Intern(name), int32(len(m.records))
-	m.records, m.invented = append(m.records, record), append(m.invented, record.Key)
-}
-
-func keyIn(span request.Span, suffix []byte) []byte {
-	if key := slices.Concat(span.Key, suffix); span.Contains(key) {
-		return key
-	}
-	return span.Key
-}
-
-// add gives a key a record that a fact allows, and returns its lease.
-func (m *startMaker) add(at slot, f fact) (lease int64) {
-	key := m.keys[at]
-	if stored := m.db.Get(key, max(m.revision, m.db.Compacted)); stored != nil && stored.Revision <= m.revision {
-		same := f
-		if same.require(stored); same.mayHold {
-			m.records = append(m.records, *stored)
-			return stored.Lease
-		}
-	}
-	record := keyspace.Record{Key: key, Sub: int32(len(m.records)), Version: f.version.lo, Create: f.create.lo}
-	// A revision that a guard names would make that guard hold.
-	record.Revision = f.mod.hi
-	isNamed := func(c claim) bool { return c.slot == at }
-	for record.Revision > f.mod.lo && slices.ContainsFunc(m.claimsOn(record.Revision), isNamed) {
-		f.mod = f.mod.without(record.Revision)
-		record.Revision = f.mod.hi
-	}
-	if !f.lease.has(0) {
-		record.Lease = f.lease.hi
-	}
-	if f.valueRule == thisValue {
-		record.Value = f.value
-	}
-	m.records = append(m.records, record)
-	return record.Lease
 }

@@ -90,7 +90,8 @@ type doubtFinder struct {
 	b *beam
 }
 
-func (s *Solution) findDoubts() *Doubts {
+// Doubts finds which keys differ between the courses, or are unknown on them. There must be some.
+func (s *Solution) Doubts() *Doubts {
 	z := s.z
 	f := doubtFinder{b: s.start.turned(), Doubts: &Doubts{
 		script: &Script{slots: z.slots, keys: z.keys}, mayHaveLacked: map[uint64]map[slot]bool{},

@@ -23,10 +23,16 @@ type explorer struct {
 	lattice lattice
 	// position is that of the earliest entry which some course has got past.
 	position int32
+	// isSuspect is set if a fault may be tried at the next entry.
+	isSuspect bool
+	// tiesAt holds, by position, the ties of the leading branch once it had got past that entry.
+	tiesAt []int32
 }
 
 // explore goes back until the script's start, until no course is left, or until the budget is spent.
-func (z *puzzle) explore(limit Cost) *explorer {
+func (z *puzzle) explore(limit Cost, suspects *suspects) *explorer {
+	// Most edges lead nowhere, which shows within a few entries. They are removed a batch at a time.
+	const batch = 1 << 13
 	var oldLeases []int64
 	for position, e := range z.entries {
 		if z.isOldRevoke(int32(position), e.firstPath) {
@@ -34,11 +40,13 @@ func (z *puzzle) explore(limit Cost) *explorer {
 		}
 	}
 	x := &explorer{beam: z.newBeam(oldLeases), limit: limit, position: int32(len(z.entries))}
+	x.lattice, x.tiesAt = make(lattice, 0, len(z.entries)+2*batch), make([]int32, len(z.entries))
 	for settled := 0; x.position > 0 && !z.hasRunOut(); x.position-- {
+		x.isSuspect = limit > 0 && suspects.include(x.position-1)
 		for i := range x.branches {
 			on := &x.branches[i]
 			x.undoEntry(on, on.node, nil)
-			if on.cost+costOfFault <= limit {
+			if x.isSuspect && on.cost+costOfFault <= limit {
 				x.undoRepeats(on, on.node, x.position-1, nil)
 			}
 		}
@@ -49,8 +57,7 @@ func (z *puzzle) explore(limit Cost) *explorer {
 		if x.cross(true); z.isOldRevoke(x.position-1, z.entries[x.position-1].firstPath) {
 			x.revokes--
 		}
-		// Most edges lead nowhere, which shows within a few entries.
-		const batch = 1 << 13
+		x.tiesAt[x.position-1] = x.branches[0].ties
 		if len(x.lattice) >= settled+batch {
 			x.lattice = x.lattice[:settled+len(x.lattice[settled:].keepReached(x.nodes(), true))]
 			if settled = len(x.lattice); z.ctx.Err() != nil {
@@ -118,7 +125,8 @@ func (x *explorer) losses(on *branch, id int32, yield func(move) bool) bool {
 // first, origin is where it stood before that.
 func (x *explorer) undoEntry(on *branch, origin node, again *repetition) {
 	costOfSkip := [...]Cost{costOfFault, costOfRun - costOfFault, 0}[on.skips]
-	canSkip, canLose := again == nil && on.cost+costOfSkip <= x.limit, again == nil && on.cost+costOfFault <= x.limit
+	canSkip := again == nil && (x.isSuspect || on.skips > 0) && on.cost+costOfSkip <= x.limit
+	canLose := again == nil && x.isSuspect && on.cost+costOfFault <= x.limit
 	for m := range x.moves(on, x.position-1, canSkip, canLose) {
 		d := &x.draft
 		if d.begin(on); !d.undo(m) {

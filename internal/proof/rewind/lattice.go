@@ -175,15 +175,13 @@ func (z *puzzle) narrowBackward(l lattice, isPicking bool) (lattice, *beam) {
 	b := z.newBeam(z.oldLeasesOf(l))
 	b.isPicking = isPicking
 	b.follow(l)
-	b.drop(func(start *branch) bool { return !b.isPossible(start, nil) })
+	b.dropImpossible()
 	return l.keepReached(b.nodes(), true), b
 }
 
 // narrowForward removes the edges that are impossible by what precedes them. b must have been turned.
 func (b *beam) narrowForward(l lattice) lattice {
 	b.follow(l)
-	b.drop(func(end *branch) bool {
-		return !b.isPossible(end, func(f *fact, at slot) { b.requireStored(f, at, b.end) })
-	})
+	b.dropImpossible()
 	return l.keepReached(b.nodes(), false)
 }

@@ -44,6 +44,9 @@ func (d *draft) undo(m move) bool {
 	}
 	writes := d.writesOf(p)
 	d.budget -= int64(len(writes) / 4)
+	if d.revision <= max(d.revisions.lowest, 1) {
+		return false
+	}
 	if m.action == Unstored && !m.keepsOld {
 		d.set(m.damaged, unknown)
 	}
@@ -58,7 +61,7 @@ func (d *draft) undo(m move) bool {
 			return false
 		}
 	}
-	if d.revision <= 1 || !d.explainsStored(p, m.action == Unstored) {
+	if !d.explainsStored(p, m.action == Unstored) {
 		return false
 	}
 	if isClaimed {
@@ -198,7 +201,7 @@ func (d *draft) assumeGuards(p *path) bool {
 // explainsStored reports whether a path writes every record that the db has of the draft's revision.
 func (d *draft) explainsStored(p *path, forgivesOne bool) bool {
 	writes := d.writesOf(p)
-	for at := d.db.Search(d.revision); at < d.db.Len() && d.db.At(at).Revision == d.revision; at++ {
+	for at := d.revisions.storedFrom(d.revision); at < d.db.Len() && d.db.At(at).Revision == d.revision; at++ {
 		if record := d.db.At(at); !d.isAmong(record, writes, p.sweeps) {
 			if !forgivesOne {
 				return false
@@ -230,8 +233,8 @@ func (d *draft) leavesRevision(writes []term) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(d.claimsOn(d.revision+1), func(c claim) bool {
-		f := d.get(c.slot)
+	return !d.revisions.anyClaimOn(d.revision+1, func(key slot) bool {
+		f := d.get(key)
 		return f.isImpossible()
 	})
 }

@@ -2,7 +2,6 @@ package rewind
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -20,20 +19,14 @@ type puzzle struct {
 	end    int64
 	stored []fact
 	// ties is, by path, how unlikely it is to fit the db by chance. See tieOfValue.
-	ties []uint8
-	// claims lists, by revision, the keys whose fact can name it.
-	claims []claim
+	ties      []uint8
+	revisions revisionIndex
 	// swept holds, by path, the spans that it deletes.
 	swept map[int32][]request.Span
 
 	limits Limits
 	// budget is how many more moves may be tried.
 	budget int64
-}
-
-type claim struct {
-	revision int64
-	slot     slot
 }
 
 // The weights of a tie: see the package's documentation.
@@ -56,7 +49,7 @@ func newPuzzle(ctx context.Context, s *Script, end keyspace.AtRevision, limits L
 		z.requireStored(&z.stored[at], slot(at), z.end)
 	}
 	z.weighTies()
-	z.listClaims()
+	z.indexRevisions()
 	return z
 }
 
@@ -192,34 +185,5 @@ func (z *puzzle) weighTies() {
 }
 
 func (t *term) namesRevision() bool { return t.target == request.Mod && t.relation == request.Equal }
-
-func (z *puzzle) listClaims() {
-	for _, guard := range z.terms {
-		if guard.kind == holds && guard.namesRevision() && guard.number > 0 {
-			z.claims = append(z.claims, claim{guard.number, guard.slot})
-		}
-	}
-	for at, f := range z.stored {
-		if f.mayHold && f.create.isSingle() && f.create != f.mod {
-			z.claims = append(z.claims, claim{f.create.lo, slot(at)})
-		}
-	}
-	slices.SortFunc(z.claims, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(a.revision, b.revision), cmp.Compare(a.slot, b.slot))
-	})
-	z.claims = slices.Compact(z.claims)
-}
-
-// claimsOn returns the claims on one revision.
-func (z *puzzle) claimsOn(revision int64) []claim {
-	first, _ := slices.BinarySearchFunc(z.claims, revision, func(c claim, r int64) int {
-		return cmp.Compare(c.revision, r)
-	})
-	end := first
-	for end < len(z.claims) && z.claims[end].revision == revision {
-		end++
-	}
-	return z.claims[first:end]
-}
 
 func (z *puzzle) hasRunOut() bool { return z.budget < 0 }

@@ -76,9 +76,13 @@ type Script struct {
 	isNew map[int64]bool
 }
 
-// NewScript returns an empty script, to which the entries from first on are to be added.
-func NewScript(table *keyspace.KeyTable, first uint64) *Script {
-	return &Script{First: first, table: table, isNew: map[int64]bool{}}
+// NewScript returns an empty script, to which the entries from first on are to be added, about count of them.
+func NewScript(table *keyspace.KeyTable, first uint64, count int) *Script {
+	// A guarded write has two paths and three terms.
+	return &Script{
+		First: first, table: table, isNew: map[int64]bool{},
+		entries: make([]entry, 0, count), paths: make([]path, 0, 2*count), terms: make([]term, 0, 3*count),
+	}
 }
 
 // Admission says whether an entry is refused if its compares choose these operations.
@@ -110,7 +114,7 @@ func (s *Script) Add(step *raftlog.Step, isRefused Admission) {
 	}
 	e.end = int32(len(s.paths))
 	if s.entries = append(s.entries, e); step.Kind == wal.Unknown || e.end-e.firstPath >= mostPaths {
-		*s = *NewScript(s.table, e.index+1)
+		*s = *NewScript(s.table, e.index+1, 0)
 	}
 }
 

@@ -14,6 +14,10 @@ type Limits struct {
 	Moves, MovesPerEntry int64
 	// Terms is how many single keys the range deletes and revokes may come to.
 	Terms int
+	// OwnFacts is how many facts a branch keeps to itself before it becomes loose.
+	OwnFacts int
+	// Near is how many entries, and how many ties, a fault may lie from where it shows in other keys.
+	Near int
 	// Repeat is the longest run of entries that is tried as applied twice.
 	Repeat int
 	// Courses is how many are proposed for a replay.
@@ -32,18 +36,20 @@ type Solution struct {
 	FirstFaults []Fault
 	// HasRunOut is set if a limit ended the search.
 	HasRunOut bool
-	// Doubts says which keys differ between the courses, or are unknown on them.
-	Doubts *Doubts
 
-	z       *puzzle
-	lattice lattice
-	start   *beam
+	z        *puzzle
+	suspects *suspects
+	lattice  lattice
+	start    *beam
 }
 
 // Contradiction is the place at which the last course without a fault ends.
 type Contradiction struct {
 	// Index is the entry that fits none of them, or 0 if what does not fit is the script as a whole.
 	Index uint64
+	// IsFinal is set if the courses with faults end before the script's start too, so that earlier
+	// entries could change nothing.
+	IsFinal bool
 }
 
 // Fault is one thing that went wrong on a course.
@@ -63,7 +69,7 @@ type Fault struct {
 func Solve(ctx context.Context, script *Script, last uint64, end keyspace.AtRevision, limits Limits) *Solution {
 	script.entries = slices.DeleteFunc(script.entries, func(e entry) bool { return e.index > last })
 	z := newPuzzle(ctx, script, end, limits)
-	s := &Solution{z: z}
+	s := &Solution{z: z, suspects: newSuspects(z)}
 	if len(z.entries) == 0 {
 		return s
 	}
@@ -89,14 +95,15 @@ func nextLimit(limit Cost) Cost {
 // search keeps the courses that it finds within a limit, if there are any.
 func (s *Solution) search(limit Cost) {
 	z := s.z
-	x := z.explore(limit)
+	x := z.explore(limit, s.suspects)
 	if s.HasRunOut = len(x.branches) > 0 && x.position > 0; s.HasRunOut {
 		if limit == 0 {
 			s.keepExplored(x)
 		}
 		return
 	}
-	x.drop(func(start *branch) bool { return !x.isPossible(start, nil) })
+	s.suspects.addEndOf(x)
+	x.dropImpossible()
 	l, start := x.lattice.keepReached(x.nodes(), true), x.beam
 	if l, start = z.narrow(l, start); len(l) == 0 {
 		if limit == 0 {
@@ -171,6 +178,9 @@ func (s *Solution) idleStart() (index uint64, ties int) {
 
 func (s *Solution) conclude() {
 	if s.First = s.z.First; s.lattice == nil {
+		if s.Contradiction != nil {
+			s.Contradiction.IsFinal = s.HasRunOut || !s.suspects.isEveryEntry
+		}
 		return
 	}
 	isFaulty := s.start.branches[0].cost > 0
@@ -186,10 +196,11 @@ func (s *Solution) conclude() {
 	isLarge := s.start.branches[0].cost > costOfFault
 	if isFaulty && unused >= decisiveTies || isLarge && s.mayBeginWithSkip() {
 		s.lattice, s.FirstFaults = nil, nil
-		return
 	}
-	s.Doubts = s.findDoubts()
 }
+
+// HasCourses reports whether any course is left. None need pass a replay.
+func (s *Solution) HasCourses() bool { return s.lattice != nil }
 
 // firstFaults lists the faulty edges to which a way without a fault leads.
 func (s *Solution) firstFaults() (faults []Fault) {

@@ -113,8 +113,11 @@ func NewDiff(in *incident.Incident, diff *query.KeyDiff, listRevisionOnly bool, 
 		d.Summary = "it takes two readable dbs to compare keys."
 	case diff.IsUncompared:
 		d.Summary = "the members cannot be brought to one raft index. Try --heads."
-	case keys.Undecided > 0 || slices.ContainsFunc(in.Members, isDamaged) || len(in.Problems) > 0:
+	case slices.ContainsFunc(in.Members, isDamaged) || len(in.Problems) > 0:
 		d.Summary = "no readable key differs " + at + ", but some cannot be read."
+	case keys.Undecided > 0:
+		d.Summary = fmt.Sprintf("no key is known to differ %s, but the evidence does not show %s as of then.",
+			at, prose.Count(keys.Undecided, "key"))
 	default:
 		d.Result, d.Summary = "same", "no key differs "+at+"."
 	}

@@ -12,7 +12,8 @@ import (
 )
 
 // Dictated replays a purged log from the proposed start of a member that has a fault, without that fault.
-// Only the revisions after the start are true. It returns nil if the outcome of an entry would rest on what the proposal has made up.
+// Only the revisions after the start are true. It returns nil if the outcome of an entry would rest on what
+// the proposal has made up.
 func Dictated(
 	ctx context.Context, log *raftlog.Contiguous, db *keyspace.History, r *Result, goal Goal,
 ) (*Replayed, error) {

@@ -64,7 +64,8 @@ func (s *anchorSearch) verify(course *rewind.Course, solution *rewind.Solution, 
 	}
 	start := &Checkpoint{Origin: Proposed, Index: before, Keys: course.Start, Control: s.controlAfter(before)}
 	v := &verification{course: course, first: solution.First, made: alignmentFrom(before, course.Start.Revision)}
-	v.proposal = &Proposal{Start: start, Doubts: sync.OnceValue(solution.Doubts), Course: outline(start, course, end.index)}
+	v.proposal = &Proposal{Start: start, Course: outline(start, course, end.index)}
+	v.proposal.Doubts = sync.OnceValue(solution.Doubts)
 	v.replayer = c.replayerFrom(start, Goal{Index: end.index, Follow: &v.proposal.Course}, reading{})
 	v.control.lastAuthChange, v.onWrites = s.lastAuthChange, v.holdAgainstStored
 	v.made.reserve(end.index - before)

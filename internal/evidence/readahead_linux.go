@@ -47,11 +47,21 @@ func (f *File) advise(ctx context.Context, length int64) {
 	}
 	_ = raw.Control(func(fd uintptr) {
 		for offset := int64(0); offset < length && ctx.Err() == nil; offset += adviceStep {
+			if isCached(int(fd), offset+adviceStep-1) {
+				continue
+			}
 			if unix.Fadvise(int(fd), offset, adviceStep, unix.FADV_WILLNEED) != nil {
 				return
 			}
 		}
 	})
+}
+
+// isCached spares the advice for a stretch that is loaded already, where the kernel would look up every page.
+func isCached(fd int, offset int64) bool {
+	var probe [1]byte
+	count, _ := unix.Preadv2(fd, [][]byte{probe[:]}, offset, unix.RWF_NOWAIT)
+	return count == 1
 }
 
 // pageCache is global because the memory that it shares out is.

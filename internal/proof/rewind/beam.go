@@ -58,7 +58,7 @@ type beam struct {
 
 // newBeam returns a beam at the script's end, where the keys are the db's.
 func (z *puzzle) newBeam(oldLeases []int64) *beam {
-	b := &beam{puzzle: z, facts: slices.Clone(z.stored), oldLeases: oldLeases, revokes: int32(len(oldLeases))}
+	b := &beam{puzzle: z, facts: z.copyFacts(z.stored), oldLeases: oldLeases, revokes: int32(len(oldLeases))}
 	for at := range b.facts {
 		b.facts[at].revokes = b.revokes
 	}
@@ -66,6 +66,15 @@ func (z *puzzle) newBeam(oldLeases []int64) *beam {
 	b.draft = draft{beam: b, places: make([]int32, len(z.keys))}
 	return b
 }
+
+// copyFacts reuses the memory of a discarded beam, which is quicker than touching new pages.
+func (z *puzzle) copyFacts(facts []fact) (copied []fact) {
+	copied, z.discarded = append(z.discarded[:0], facts...), nil
+	return copied
+}
+
+// discard ends the use of a beam.
+func (b *beam) discard() { b.discarded, b.facts = b.facts, nil }
 
 // read returns what a branch knows of a key, where the beam stands.
 func (b *beam) read(on *branch, at slot) fact {
@@ -292,7 +301,7 @@ func (b *beam) dropImpossible() {
 
 // turned returns a beam that goes forward from the script's start, at which b must stand.
 func (b *beam) turned() *beam {
-	forward := &beam{puzzle: b.puzzle, facts: slices.Clone(b.facts), oldLeases: b.oldLeases, isForward: true}
+	forward := &beam{puzzle: b.puzzle, facts: b.copyFacts(b.facts), oldLeases: b.oldLeases, isForward: true}
 	forward.draft = draft{beam: forward, places: b.draft.places}
 	fromStart := func(f *fact) {
 		if f.revokes != 0 {

@@ -50,20 +50,35 @@ func (s *Solution) Courses() iter.Seq[*Course] {
 		if s.lattice == nil {
 			return
 		}
-		isAlone := len(s.lattice) == len(s.z.entries)
-		for attempt := range 1 + s.z.limits.Courses {
-			l, start := s.lattice, s.start
-			switch {
-			case attempt > 0:
-				l, start = s.z.narrowBackward(s.pick(attempt-1), true)
-			case !isAlone || len(start.oldLeases) > 1:
-				l, start = s.z.narrowBackward(s.pickBlindly(), true)
+		// The facts of the start allow what any course does, which mostly serves for one of them as well.
+		blind := s.pickBlindly()
+		if on := s.startOf(blind); on != nil && len(s.start.oldLeases) <= 1 {
+			if !yield(s.courseOf(blind, s.start, on)) || len(s.lattice) == len(s.z.entries) {
+				return
 			}
-			if len(l) > 0 && !yield(s.courseOf(l, start)) || isAlone || s.z.hasRunOut() {
+		}
+		for attempt := range 1 + s.z.limits.Courses {
+			picked := blind
+			if attempt > 0 {
+				picked = s.pick(attempt - 1)
+			}
+			l, start := s.z.narrowBackward(picked, true)
+			isWanted := len(l) == 0 || yield(s.courseOf(l, start, &start.branches[0]))
+			if start.discard(); !isWanted || len(s.lattice) == len(s.z.entries) || s.z.hasRunOut() {
 				return
 			}
 		}
 	}
+}
+
+// startOf returns the branch at which a course begins, or nil if it is empty.
+func (s *Solution) startOf(course lattice) *branch {
+	for i := range s.start.branches {
+		if on := &s.start.branches[i]; len(course) > 0 && on.node == course[len(course)-1].before {
+			return on
+		}
+	}
+	return nil
 }
 
 // pickBlindly returns one edge of each entry, without asking whether they go together. They mostly do.
@@ -116,8 +131,8 @@ func scramble(parts ...uint64) (mixed uint64) {
 	return mixed
 }
 
-// courseOf turns a lattice with one edge for each entry into a course. The beam stands at its start.
-func (s *Solution) courseOf(l lattice, start *beam) *Course {
+// courseOf turns a lattice with one edge for each entry into a course. It begins at a branch of start.
+func (s *Solution) courseOf(l lattice, start *beam, on *branch) *Course {
 	z, c := s.z, &Course{Keys: s.z.keys, Steps: make([]Step, 0, len(l))}
 	for all := range s.lattice.forwards() {
 		e := &l[len(l)-1-len(c.Steps)]
@@ -132,7 +147,7 @@ func (s *Solution) courseOf(l lattice, start *beam) *Course {
 		}
 		c.Steps = append(c.Steps, step)
 	}
-	c.Start, c.Invented = z.makeUpStart(l, start)
+	c.Start, c.Invented = z.makeUpStart(l, start, on)
 	return c
 }
 

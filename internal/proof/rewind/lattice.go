@@ -179,8 +179,10 @@ func (z *puzzle) narrowBackward(l lattice, isPicking bool) (lattice, *beam) {
 	return l.keepReached(b.nodes(), true), b
 }
 
-// narrowForward removes the edges that are impossible by what precedes them. b must have been turned.
+// narrowForward removes the edges that are impossible by what precedes them. It uses up b, which
+// must have been turned.
 func (b *beam) narrowForward(l lattice) lattice {
+	defer b.discard()
 	b.follow(l)
 	b.dropImpossible()
 	return l.keepReached(b.nodes(), false)

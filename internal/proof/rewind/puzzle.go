@@ -23,6 +23,8 @@ type puzzle struct {
 	revisions revisionIndex
 	// swept holds, by path, the spans that it deletes.
 	swept map[int32][]request.Span
+	// discarded is memory for the facts of the next beam.
+	discarded []fact
 
 	limits Limits
 	// budget is how many more moves may be tried.

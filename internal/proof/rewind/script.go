@@ -74,6 +74,12 @@ type Script struct {
 	slots   []slot           // by key: 1 + its slot, or 0
 	// isNew holds the leases that can have no key from before the script.
 	isNew map[int64]bool
+	// room spares Add three allocations for each entry.
+	room struct {
+		op     [1]request.Op
+		guards [4]term
+		chosen [4]*request.Op
+	}
 }
 
 // NewScript returns an empty script, to which the entries from first on are to be added, about count of them.
@@ -105,9 +111,9 @@ func (s *Script) Add(step *raftlog.Step, isRefused Admission) {
 		s.paths = append(s.paths, path{first, first, first + 1, refusal, false, !s.isNew[step.Lease]})
 		s.isNew[step.Lease] = s.isNew[step.Lease] || refusal == model.No
 	case wal.Put, wal.Delete, wal.Txn:
-		var guards [4]term
-		var chosen [4]*request.Op
-		s.follow(&pending{ops: []request.Op{step.Op}}, guards[:0], chosen[:0], isRefused, len(s.paths)+mostPaths)
+		room := &s.room
+		room.op[0] = step.Op
+		s.follow(&pending{ops: room.op[:]}, room.guards[:0], room.chosen[:0], isRefused, len(s.paths)+mostPaths)
 	case wal.Unknown:
 	default:
 		return

@@ -106,7 +106,7 @@ func (s *Solution) search(limit Cost) {
 	x.dropImpossible()
 	l, start := x.lattice.keepReached(x.nodes(), true), x.beam
 	if l, start = z.narrow(l, start); len(l) == 0 {
-		if limit == 0 {
+		if start.discard(); limit == 0 {
 			s.Contradiction = &Contradiction{}
 			if x.position > 0 {
 				s.Contradiction.Index = z.entries[x.position-1].index
@@ -140,11 +140,12 @@ func (s *Solution) keepExplored(x *explorer) {
 	s.HasRunOut = true
 }
 
-// narrow goes forward and back until no more edges are ruled out. The beam must stand at the start.
+// narrow goes forward and back until no more edges are ruled out. It uses up a beam that stands at the start.
 func (z *puzzle) narrow(l lattice, start *beam) (lattice, *beam) {
 	const mostRounds = 4
 	for round := 0; len(l) > 0; round++ {
 		if !slices.Equal(start.oldLeases, z.oldLeasesOf(l)) || round > 0 {
+			start.discard()
 			l, start = z.narrowBackward(l, false)
 		}
 		before := len(l)

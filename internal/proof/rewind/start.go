@@ -32,8 +32,8 @@ type slotRevision struct {
 }
 
 // makeUpStart leaves out every key that can be left out, but gives each deletion something to delete.
-func (z *puzzle) makeUpStart(l lattice, b *beam) (start keyspace.AtRevision, invented []keyspace.KeyID) {
-	m := &startMaker{puzzle: z, revision: b.branches[0].revision, start: b, on: &b.branches[0]}
+func (z *puzzle) makeUpStart(l lattice, b *beam, on *branch) (start keyspace.AtRevision, invented []keyspace.KeyID) {
+	m := &startMaker{puzzle: z, revision: on.revision, start: b, on: on}
 	m.isSpent, m.isNamed, m.leases = make([]bool, len(z.keys)), map[slotRevision]bool{}, make([]int64, len(z.keys))
 	m.isThere, m.records = make([]bool, len(z.keys)), make([]keyspace.Record, 0, len(z.keys))
 	for i := range z.terms {

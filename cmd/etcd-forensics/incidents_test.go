@@ -214,8 +214,25 @@ func checkDigests(t *testing.T, full *report.Comparison, members []string) {
 	}
 	mixed := slices.Concat(digests[:1], members[1:], []string{"--key-file", key})
 	for _, given := range [][]string{digests, mixed} {
-		if got, want := essence(comparison(t, given...)), essence(full); got != want {
+		reduced := comparison(t, given...)
+		// A digest holds no entries to replay from a backup. It may then say less, and nothing else.
+		saysLess := reduced.Verdict == "inconclusive" || reduced.Verdict == full.Verdict &&
+			(len(reduced.Suspects) == 0 || slices.Equal(reduced.Suspects, full.Suspects)) &&
+			reduced.FirstDivergence != nil && !reduced.FirstDivergence.Exact &&
+			reduced.FirstDivergence.Revision >= full.FirstDivergence.Revision
+		if saysLess && hasBackupBeforeCompaction(full) {
+			continue
+		}
+		if got, want := essence(reduced), essence(full); got != want {
 			t.Errorf("from digests: %.300s\nwant %.300s", got, want)
 		}
 	}
+}
+
+func hasBackupBeforeCompaction(c *report.Comparison) bool {
+	return slices.ContainsFunc(c.Members, func(backup report.Member) bool {
+		return backup.MemberID == nil && backup.Revision != nil && slices.ContainsFunc(c.Members, func(m report.Member) bool {
+			return m.CompactRevision != nil && *m.CompactRevision > *backup.Revision
+		})
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
 const chooseStep = "Run recover to see what keeping each side would lose."
@@ -171,8 +172,26 @@ func (d *diagnosis) unprovedSplits() {
 			f.Proof = "One record that shows it is of " + key + ". " + f.Proof
 		}
 		f.Next = "Add an older backup or older WAL segments if you have any. " + chooseStep
+		f.Inferred = skipAfterBackup(pairs)
 	}
 	d.add(f, members...)
+}
+
+// skipAfterBackup words a skipped write that would explain a split, if a backup is taken to be sound.
+func skipAfterBackup(pairs []*crosscheck.Pair) string {
+	for _, pair := range pairs {
+		fault, m := pair.FaultBetween()
+		if fault == nil || fault.Kind != logcheck.Skipped {
+			continue
+		}
+		place := fmt.Sprintf("entry %d", fault.At.Index)
+		if fault.At.Index == 0 {
+			place = "a write among " + prose.Span("entry", fault.Among.First, fault.Among.Last)
+		}
+		return fmt.Sprintf("From %s, the log leads to the db of %s only if %[2]s skipped %s. But the two may have "+
+			"parted before that backup, which then is on one of the sides.", pair.Other(m).Name, m.Name, place)
+	}
+	return ""
 }
 
 // refusal words a split at an entry that one member refused, as the evidence allows, and the other applied.

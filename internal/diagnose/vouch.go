@@ -82,6 +82,9 @@ func (d *diagnosis) whyApart(linked []*incident.Member) string {
 	if slices.ContainsFunc(apart, sharesOnlyPast) {
 		reason = "compaction has left them no revision in common, and no log covers what lies between"
 	}
+	if slices.ContainsFunc(apart, func(m *incident.Member) bool { return d.Pair(m, linked[0]).IsAtOddsWithLog() }) {
+		reason = "the log does not lead from one to the other, so a fault or a restore may lie between them"
+	}
 	return fmt.Sprintf("%s cannot be compared with %s: %s", names(apart), names(linked), reason)
 }
 

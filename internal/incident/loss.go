@@ -19,13 +19,15 @@ type Lineage struct {
 	altered []int64
 	// applied is a member's applied index, or 0.
 	applied uint64
+	// skipped is an entry that a member is proved to have skipped, or 0.
+	skipped uint64
 }
 
 // LineageOf returns the history that a member holds.
 func LineageOf(m *Member) Lineage {
 	return Lineage{
 		History: m.DB.History, Alignment: m.Alignment(), Log: m.OwnLog(),
-		altered: m.Best().Altered, applied: m.Applied(),
+		altered: m.Best().Altered, applied: m.Applied(), skipped: m.Best().SkippedEntry(),
 	}
 }
 
@@ -117,6 +119,10 @@ func (p Parting) isLost(kept, other Lineage, write Write, records []*keyspace.Re
 		return model.Yes
 	case p.CountApart:
 		return p.isLostByContent(kept, other, records)
+	case write.Index != 0 && write.Index == kept.skipped:
+		return model.Yes
+	case p.ForkedBy == 0 && write.Index == 0 && hasEveryCandidate(kept, other, write.Revision):
+		return model.No
 	}
 	switch outcome := kept.Alignment.Outcome(write.Index); {
 	case outcome == model.Wrote:
@@ -145,6 +151,17 @@ func (p Parting) isLost(kept, other Lineage, write Write, records []*keyspace.Re
 		return model.Maybe
 	}
 	return isLost
+}
+
+// hasEveryCandidate reports whether each entry that may have made a revision of other wrote on kept.
+func hasEveryCandidate(kept, other Lineage, revision int64) bool {
+	run := other.Alignment.CandidatesFor(revision)
+	for index := run.First; index <= run.Last; index++ {
+		if kept.Alignment.Outcome(index) != model.Wrote {
+			return false
+		}
+	}
+	return true
 }
 
 // isPastFork reports whether a write is known to come from an entry that is only in other's log.

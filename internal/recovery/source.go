@@ -108,7 +108,9 @@ func (f *finder) relatives() []*incident.Member {
 		if f.believeBase || !m.HasValues() || f.in.IsWrong(m) {
 			return false
 		}
-		fitsLog := pair.Relation == crosscheck.Unknown && !pair.Disagrees() && f.followsOn(m)
+		// A restore counts entries anew, so a backup of the old cluster can fit by its index alone.
+		isRefuted := pair.IsAtOddsWithLog() && !f.in.IsWrong(f.base)
+		fitsLog := pair.Relation == crosscheck.Unknown && !pair.Disagrees() && !isRefuted && f.followsOn(m)
 		return pair.Relation == crosscheck.SameLog || fitsLog
 	})
 	return append([]*incident.Member{f.base}, others...)

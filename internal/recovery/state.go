@@ -12,6 +12,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery/dbfile"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -51,6 +52,12 @@ func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Targ
 	base := plan.Base
 	if !base.HasValues() && !base.HasPayloads() {
 		return nil, errors.New("a snapshot cannot be made from digests, which hold no values")
+	}
+	for other, pair := range in.PairsOf(base) {
+		if !base.HasPayloads() && !other.HasKeys() && pair.Relation == crosscheck.Unknown && pair.IsAtOddsWithLog() {
+			return nil, fmt.Errorf("%s is not what the log of %s dictates, so a restore or a fault lies between them; "+
+				"give a backup from that log's own history, or this one alone", base.Name, other.Name)
+		}
 	}
 	believeBase := plan.Kept != nil && plan.Kept.IsWrong
 	r := &rebuild{

@@ -91,7 +91,9 @@ func (m *Model) choose(op *request.Op, depth int) {
 	branch := op.Success
 	for i := range op.Compares {
 		if !m.holds(&op.Compares[i]) {
-			branch, m.effect.Idle = op.Failure, CompareFailed
+			if branch = op.Failure; depth == 0 {
+				m.effect.Idle = CompareFailed
+			}
 			break
 		}
 	}

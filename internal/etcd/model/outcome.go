@@ -13,7 +13,7 @@ type Outcome uint8
 const (
 	NotKnown Outcome = iota
 	Wrote
-	NoKeys // the request does not concern keys
+	NoKeys // the request does not concern keys, or wrote nothing for one of several reasons
 	CompareFailed
 	NothingMatched
 	Skipped // it should have written, and the db shows no write
@@ -126,6 +126,8 @@ func (e *Effect) Outcome(refused bool) Outcome {
 	switch {
 	case !refused && len(e.Writes) > 0:
 		return Wrote
+	case !refused && e.Variants != 0:
+		return NoKeys // it may have been refused before its compares were looked at
 	case !refused:
 		return e.Idle
 	case e.Refusal != NotKnown:

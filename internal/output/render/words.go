@@ -46,7 +46,7 @@ func walCheckText(m report.Member) string {
 		return "yes" + span
 	case peers != nil && !peers.Fits:
 		return "NO, by a peer's log"
-	case check.Result == report.Partial && check.IsWholeLog():
+	case check.Result == report.Partial && check.IsWholeLog() && !check.HasManyOpen():
 		return "yes" + span + " (all)"
 	case check.Result == report.Partial && span != "":
 		return "in part" + span

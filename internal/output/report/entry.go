@@ -227,6 +227,9 @@ func branchText(word string, branch []Operation) string {
 // outcomeOf words what a committed entry did on a member.
 func outcomeOf(m *incident.Member, index uint64) string {
 	outcome := m.Alignment().Outcome(index)
+	if outcome == model.NotKnown && index == m.Best().SkippedEntry() {
+		outcome = model.Skipped
+	}
 	if outcome == model.NotKnown && m.HasState() && index > m.Applied() {
 		return "not applied yet"
 	}

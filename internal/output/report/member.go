@@ -209,7 +209,11 @@ func coverageOf(m *incident.Member, result *logcheck.Result) Coverage {
 		c.FirstRevision, c.LastRevision = new(first+1), &last
 	}
 	if !result.HasKnownStart() && first > 1 {
-		c.NotChecked = append(c.NotChecked, fmt.Sprintf("revisions up to %d (%s)", first, whyNoStart(m, first)))
+		reason := whyNoStart(m, first)
+		if result.CheckedFrom != 0 && result.CheckedFrom <= a.Start() {
+			reason += ", or written by the log's first entries"
+		}
+		c.NotChecked = append(c.NotChecked, fmt.Sprintf("revisions up to %d (%s)", first, reason))
 	}
 	if a.End() < m.Applied() && len(result.Gaps) == 0 {
 		c.NotChecked = append(c.NotChecked,

@@ -13,6 +13,9 @@ func (c *WALCheck) IsWholeLog() bool {
 	return c.FirstIndex != nil && *c.LastIndex-*c.FirstIndex+1 >= c.AppliedEntries
 }
 
+// HasManyOpen reports whether so many outcomes are unproved that "all was checked" would mislead.
+func (c *WALCheck) HasManyOpen() bool { return c.UnprovedOutcomes*4 > c.AppliedEntries }
+
 // appliedEntries counts the entries of a member's own log that its db has applied.
 func appliedEntries(m *incident.Member) uint64 {
 	if m.OwnLog() == nil {
@@ -32,6 +35,9 @@ func reachOf(members []Member) string {
 		case !check.IsWholeLog():
 			short = append(short, fmt.Sprintf("only %d of the %s of %s",
 				*check.LastIndex-*check.FirstIndex+1, prose.Count(check.AppliedEntries, "entry"), m.Name))
+		case check.HasManyOpen():
+			short = append(short, fmt.Sprintf("the %s of %s, for %d of which several outcomes fit",
+				prose.Count(check.AppliedEntries, "entry"), m.Name, check.UnprovedOutcomes))
 		}
 	}
 	switch {

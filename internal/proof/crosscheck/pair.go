@@ -52,6 +52,8 @@ type Pair struct {
 	// gapReplay is the check of the later db from the earlier, if one stops before the other's
 	// compaction point and a log leads from one to the other.
 	gapReplay *logcheck.Result
+	// isMisfit is set if one has no log, and is not what the other's log dictates.
+	isMisfit bool
 	// isUncounted is set if there may be a CountMismatch that the evidence cannot settle.
 	isUncounted bool
 }
@@ -138,4 +140,16 @@ func (p *Pair) isOtherCluster() bool {
 func (p *Pair) CountsApart() bool {
 	haveLogs := p.A.ID() != 0 && p.B.ID() != 0
 	return p.Relation.IsOtherCluster() || p.Relation != SameLog && haveLogs && p.A.RestoredAt() != p.B.RestoredAt()
+}
+
+// IsAtOddsWithLog reports whether the log does not lead to the db of one, or from it to that of the other.
+func (p *Pair) IsAtOddsWithLog() bool { return p.isMisfit || p.gapReplay.First() != nil }
+
+// FaultBetween returns the one fault with which the log leads from the earlier db to the later, and
+// that later member; or nil. It is not proved: the two may have parted before the log instead.
+func (p *Pair) FaultBetween() (*logcheck.Fault, *Member) {
+	if fault := p.gapReplay.First(); fault != nil && fault.Reproduced {
+		return fault, p.later()
+	}
+	return nil, nil
 }

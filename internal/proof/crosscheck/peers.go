@@ -119,7 +119,7 @@ func (c *Comparison) findLogFor(ctx context.Context, m *Member) error {
 		if entry, _ := entries.Entry(m.Applied()); entry == nil || cmp.Or(m.DB.State.Term, entry.Term) != entry.Term {
 			continue
 		}
-		result, err := c.checkAgainstBorrowed(ctx, m, entries)
+		result, err := c.checkAgainstBorrowed(ctx, pair, m, entries)
 		if err != nil {
 			return err
 		}
@@ -139,12 +139,13 @@ func (c *Comparison) findLogFor(ctx context.Context, m *Member) error {
 // checkAgainstBorrowed convicts a db only by a log that is tied to it. A few writes of another log can
 // fit by chance.
 func (c *Comparison) checkAgainstBorrowed(
-	ctx context.Context, m *Member, entries *raftlog.Contiguous,
+	ctx context.Context, pair *Pair, m *Member, entries *raftlog.Contiguous,
 ) (*logcheck.Result, error) {
 	result, err := c.checkFrom(ctx, m, entries, nil)
 	if err != nil || result.IsClean() || result.HasKnownStart() {
 		return result, err
 	}
+	pair.isMisfit = true
 	return c.check(ctx, m, logcheck.Options{Log: entries, MayBeOtherLog: true})
 }
 
@@ -167,8 +168,10 @@ func (c *Comparison) checkFromPeerDBs(ctx context.Context) error {
 
 func (c *Comparison) checkFromPeerDB(ctx context.Context, m, peer *Member) error {
 	switch pair := c.Pair(m, peer); {
-	case pair == nil || pair.Relation != SameLog && pair.Relation != Unknown:
-	case m.Best().HasKnownStart() || !isSound(peer):
+	case pair == nil || m.Best().HasKnownStart() || !isSound(peer):
+	case pair.mayBeBaseOf(m):
+		return c.replayFromBase(ctx, pair, m)
+	case pair.Relation != SameLog && pair.Relation != Unknown:
 	case peer.DB.History.Head < m.DB.History.Compacted:
 		return c.replayAcrossGap(ctx, pair, m)
 	case pair.Keys.Differs != 0 && pair.Relation == SameLog && !isLocatedBy(m.Best(), pair.Keys.Differs):
@@ -210,6 +213,28 @@ func (c *Comparison) replayAcrossGap(ctx context.Context, pair *Pair, m *Member)
 		pair.gapReplay = result
 	}
 	return nil
+}
+
+// mayBeBaseOf reports whether m was restored, and the other may be the backup that it was restored from.
+func (p *Pair) mayBeBaseOf(m *Member) bool {
+	backup := p.Other(m)
+	isOpen := p.Relation == Unknown || p.Relation == SharedPast
+	return isOpen && m.RestoredAt() != 0 && backup.Log == nil && backup.DB.History.Head < m.DB.History.Compacted
+}
+
+// replayFromBase takes a backup for the start of a restored cluster's log. If that fails, it may just be
+// another backup, so nothing follows.
+func (c *Comparison) replayFromBase(ctx context.Context, pair *Pair, m *Member) error {
+	backup, entries := pair.Other(m), c.Entries(m, m.Applied())
+	if !m.Best().IsClean() || !entries.Covers(m.RestoredAt(), m.Applied()) {
+		return nil
+	}
+	result, err := c.checkFrom(ctx, m, entries, logcheck.CheckpointAtRestore(backup.Member, m.RestoredAt()))
+	if err == nil && isProof(result) {
+		m.WithPeers, m.Peers, pair.gapReplay = result, []string{backup.Name}, result
+		pair.Kinship = Kinship{Basis: KinByRecords}
+	}
+	return err
 }
 
 // convictOfLostRecord handles a member that lacks a record of an earlier db, and is otherwise what the log
@@ -280,7 +305,7 @@ func isShownByLog(fault *logcheck.Fault, m *Member, start *logcheck.Checkpoint) 
 	return false
 }
 
-// doubtPasts handles two members that each fit the log, from starts at different revisions. One of them
+// doubtPasts handles two members that each fit the log, with other revisions at some entry. One of them
 // has a fault, which may lie within the log, so what their compacted entries did is not proved on either.
 func (c *Comparison) doubtPasts() {
 	var doubted []*Member
@@ -290,10 +315,8 @@ func (c *Comparison) doubtPasts() {
 		}
 		a, b := pair.A.Alignment(), pair.B.Alignment()
 		for index := max(a.Start(), b.Start()); index <= min(a.End(), b.End()); index++ {
-			if x, y := a.Revision(index), b.Revision(index); x != 0 && y != 0 {
-				if x != y {
-					doubted = append(doubted, pair.A, pair.B)
-				}
+			if x, y := a.Revision(index), b.Revision(index); x != 0 && y != 0 && x != y {
+				doubted = append(doubted, pair.A, pair.B)
 				break
 			}
 		}

@@ -79,6 +79,11 @@ func (a *Alignment) Index(revision int64) uint64 {
 	return 0
 }
 
+// CandidatesFor returns the unproved entries of which one made a revision. First is 0 if there are none.
+func (a *Alignment) CandidatesFor(revision int64) raftlog.Run {
+	return a.UnprovedAround(a.writerOf(revision))
+}
+
 // Before returns the part that concerns the entries before index.
 func (a *Alignment) Before(index uint64) *Alignment {
 	count := min(max(index, a.start)-a.start, uint64(len(a.revisions)))

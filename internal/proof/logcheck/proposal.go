@@ -128,6 +128,9 @@ func (v *verification) take(step *rewind.Step) (outcome model.Outcome) {
 	} else {
 		outcome = v.apply(step.Index)
 	}
+	if isIdle := step.Action == rewind.HadNothing || step.Action == rewind.Refused; isIdle && !step.HasOneReason {
+		outcome = model.NoKeys
+	}
 	if v.mayDiffer {
 		v.keepWritten()
 		v.mayDiffer, v.keys = false, v.keys.With(step.Damaged, damaged)

@@ -57,6 +57,12 @@ func CheckpointAtHead(m *member.Member, entries *raftlog.Contiguous) *Checkpoint
 	return start
 }
 
+// CheckpointAtRestore returns a backup as the start of a log that was restored from it, at an index.
+func CheckpointAtRestore(backup *member.Member, index uint64) *Checkpoint {
+	keys := keyspace.AtRevision{History: backup.DB.History, Revision: backup.DB.History.Head}
+	return &Checkpoint{Origin: PeerDB, Index: index, Keys: keys, Control: model.ControlStateOf(backup.DB.State)}
+}
+
 // Result is the outcome of a check. The zero value has checked nothing.
 type Result struct {
 	// Pairing says whether the log belongs to the db. If it does not, nothing else is set.
@@ -131,4 +137,13 @@ func (r *Result) putFirst(fault Fault, start *Checkpoint) {
 
 func (r *Result) isAmbiguous() bool {
 	return slices.ContainsFunc(r.Gaps, func(g Gap) bool { return g.Kind == AmbiguousStart })
+}
+
+// SkippedEntry returns the entry that the first fault is proved to have skipped, or 0. The Alignment may not
+// show it, if the revisions after it are open.
+func (r *Result) SkippedEntry() uint64 {
+	if first := r.First(); first != nil && first.Kind == Skipped {
+		return first.At.Index
+	}
+	return 0
 }

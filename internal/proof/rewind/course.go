@@ -28,6 +28,8 @@ type Step struct {
 	Action   Action
 	// IsProved is set if every course has this action between these revisions.
 	IsProved bool
+	// HasOneReason is set if they also agree on why.
+	HasOneReason bool
 	// IsLevelAfter is set if every course has this Revision.
 	IsLevelAfter bool
 	// Damaged is the key that is Unstored. With KeepsOld it stayed as it was. Otherwise it took the
@@ -139,6 +141,7 @@ func (s *Solution) courseOf(l lattice, start *beam, on *branch) *Course {
 		step := Step{Index: z.entries[e.position].index, Revision: e.after.revision, Action: e.action}
 		step.IsLevelAfter = !slices.ContainsFunc(all, func(other edge) bool { return other.after.revision != step.Revision })
 		step.IsProved = step.IsLevelAfter && !slices.ContainsFunc(all, func(other edge) bool { return !e.isLike(&other) })
+		step.HasOneReason = !slices.ContainsFunc(all, func(other edge) bool { return other.move != e.move })
 		if e.action == Unstored {
 			step.Damaged, step.KeepsOld = z.keys[e.damaged], e.keepsOld
 		}

@@ -41,6 +41,8 @@ type Solution struct {
 	suspects *suspects
 	lattice  lattice
 	start    *beam
+	// tiesAt is that of the explorer which found the lattice.
+	tiesAt []int32
 }
 
 // Contradiction is the place at which the last course without a fault ends.
@@ -121,7 +123,7 @@ func (s *Solution) search(limit Cost) {
 		l, start = z.narrow(l.keepReached(start.nodes(), true), start)
 	}
 	if len(l) > 0 {
-		s.lattice, s.start = l, start
+		s.lattice, s.start, s.tiesAt = l, start, x.tiesAt
 	}
 }
 
@@ -159,22 +161,27 @@ func (z *puzzle) narrow(l lattice, start *beam) (lattice, *beam) {
 	return l, start
 }
 
-// hasIdleStart reports whether every course leaves a decisive number of ties unused, before its first write.
+// hasIdleStart reports whether the courses leave a decisive number of ties unused, before they have used as many.
 func (s *Solution) hasIdleStart() bool {
 	_, unused := s.idleStart()
 	return unused >= decisiveTies
 }
 
-// idleStart returns the first entry that may have written, and the ties of those before it.
+// idleStart adds up the ties of the first entries that wrote on no course, and returns the entry after them.
+// It does not stop at one that may have written: any deletion fits a revision of which nothing is left.
 func (s *Solution) idleStart() (index uint64, ties int) {
 	for edges := range s.lattice.forwards() {
-		e := s.z.entries[edges[0].position]
-		if slices.ContainsFunc(edges, func(e edge) bool { return e.action.makesRevision() }) {
-			return e.index, ties
+		at := edges[0].position
+		if s.tiesAt[0]-s.tiesAt[at] >= decisiveTies {
+			break
 		}
-		ties += int(slices.Max(s.z.ties[e.firstPath:e.end]))
+		e := s.z.entries[at]
+		unused := int(slices.Max(s.z.ties[e.firstPath:e.end]))
+		if unused > 0 && !slices.ContainsFunc(edges, func(e edge) bool { return e.action.makesRevision() }) {
+			index, ties = e.index+1, ties+unused
+		}
 	}
-	return s.z.entries[len(s.z.entries)-1].index + 1, ties
+	return index, ties
 }
 
 func (s *Solution) conclude() {

@@ -130,6 +130,8 @@ func LimitText(limit proof.Limit) string {
 func (d *diagnosis) entry(m *incident.Member) string {
 	entry, among := m.Blame.Entry, m.Blame.Among
 	switch {
+	case entry.Index == 0 && among.First != 0 && among.First == among.Last:
+		return fmt.Sprintf("entry %d", among.First)
 	case entry.Index == 0 && among.First != 0:
 		return "one of " + prose.Span("entry", among.First, among.Last)
 	case entry.Index == 0 && among.Last != 0:
@@ -181,6 +183,8 @@ func ambiguity(blame *crosscheck.Blame) string {
 		return "It reads an earlier value, which compaction has erased. If that was altered, the fault lies there."
 	case blame.Among.Last == 0:
 		return ""
+	case blame.Among.First == blame.Among.Last:
+		return "Compaction has erased the records that would show its revision."
 	case blame.At.IsExact():
 		return "Several of them give the same revisions, so the evidence does not show which."
 	}

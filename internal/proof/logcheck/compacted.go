@@ -51,7 +51,31 @@ func (c *checker) checkFromStart() (result *Result, isFollowed bool) {
 		fault := Fault{Kind: Departed, At: s.bound(faultless.overlap.Differs), Count: 1, Exhausted: !s.hasRunOut}
 		return &Result{Faults: []Fault{fault}, FaultCount: 1}, false
 	}
-	return s.conclude(faultless, fits), true
+	return s.conclude(faultless, append(fits, s.rivalFits(faultless, fits[0].faults)...)), true
+}
+
+// rivalFits returns the faults, no more than a number, that give the db if an entry near them went the other
+// way that its variant allows. Nothing then shows which way it went.
+func (s *search) rivalFits(faultless *attempt, faults int) (fits []fitting) {
+	for _, index := range faultless.open {
+		if !faultless.isSuspect(index) || s.hasRunOut {
+			continue
+		}
+		how := faultless.reading
+		if how.reversed = slices.Clone(how.reversed); slices.Contains(how.reversed, index) {
+			how.reversed = slices.DeleteFunc(how.reversed, func(other uint64) bool { return other == index })
+		} else {
+			how.reversed = append(how.reversed, index)
+		}
+		if rival := s.attempt(how); !rival.fits() {
+			for _, fit := range s.findFits(rival, true) {
+				if fit.parted = min(fit.parted, index); fit.faults <= faults {
+					fits = append(fits, fit)
+				}
+			}
+		}
+	}
+	return fits
 }
 
 // settleVariants tries the behaviours that releases differ in. isSettled is set if no combination

@@ -55,6 +55,8 @@ type Fault struct {
 	// HasLoggedValue is set if a record that is Altered below the compaction point has a value that the log
 	// puts in its key, so that it may be wrong only in its version or revisions.
 	HasLoggedValue bool
+	// MayLeaveHole is set if a write that is Skipped may as well be Absent.
+	MayLeaveHole bool
 	// Exhausted is set if every known fault was tried at every entry, and none gives the db.
 	Exhausted bool
 	// Witness may be nil.

@@ -95,13 +95,14 @@ func (s *search) commonTo(fits []fitting, latest int64) (fault Fault, unproved r
 	unproved = raftlog.Run{First: one.parted, Last: one.arrival.index}
 	among, isOneCourse := raftlog.Run{First: cmp.Or(one.at.Index, one.parted), Last: one.at.Index}, true
 	for _, other := range fits[1:] {
-		fault.Kind = fault.Kind.or(other.kind)
+		fault.Kind, fault.Count = fault.Kind.or(other.kind), min(fault.Count, max(other.count, 1))
 		fault.At = fault.At.Or(other.at)
 		isOneCourse = isOneCourse && other.parted == one.parted && other.arrival.index == one.arrival.index
 		among = among.Joined(raftlog.Run{First: cmp.Or(other.at.Index, other.parted), Last: other.at.Index})
 		unproved = unproved.Joined(raftlog.Run{First: other.parted, Last: other.arrival.index})
 	}
 	fault.Reproduced = fault.Kind != Departed && fault.Kind != Altered
+	fault.MayLeaveHole = fault.Kind == Skipped && slices.ContainsFunc(fits, func(f fitting) bool { return f.kind == Absent })
 	switch {
 	case s.hasRunOut:
 		fault.At, unproved.First = s.bound(latest), s.c.start.Index+1

@@ -41,7 +41,7 @@ func (c *checker) witness(r *Result) *Witness {
 		w = fault.Witness
 	}
 	first, last := fault.entries().First, fault.entries().Last
-	if first != 0 {
+	if first != 0 && !fault.MayLeaveHole {
 		w.Before, w.After = c.nearestMatch(a, fault.At.Earliest-1, -1), c.nearestMatch(a, a.revisionAfter(last)+1, 1)
 	}
 	if index := w.Entry.Index; index >= c.log.First && index <= c.end && len(w.Entry.Key) > 0 {

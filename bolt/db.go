@@ -62,6 +62,10 @@ func Open(ctx context.Context, file io.ReaderAt, size int64) (*DB, error) {
 		db.rootLost = true
 		return db, nil
 	}
+	return db, db.readBuckets(ctx)
+}
+
+func (db *DB) readBuckets(ctx context.Context) error {
 	walker := db.file.NewWalker()
 	walker.OnFault = func(fault page.Fault) {
 		db.rootLost = true
@@ -72,7 +76,7 @@ func Open(ctx context.Context, file io.ReaderAt, size int64) (*DB, error) {
 		db.buckets = append(db.buckets, item)
 		return nil
 	}
-	return db, walker.Root(ctx)
+	return walker.Root(ctx)
 }
 
 // PageSize is the size of a page in bytes, or 0 if the file has nothing of bbolt about it.

@@ -18,7 +18,7 @@
 // # Invariants
 //
 //   - Records come in revision order, and only from pages that the current meta page leads to.
-//     [DB.Salvage] is the exception to both.
+//     [DB.Salvage] is the exception to both, and [DB.OtherCommits] to the second.
 //   - Every unreadable part of the history lies between the FirstLost and LastLost of some Damage.
 //   - bbolt has no checksum on its data pages, so a changed byte in a key or value is no Damage.
 //   - Memory does not grow with the history.

@@ -22,6 +22,7 @@ const (
 	LaterAuth                                    // users and roles are those of entry Index
 	AuthChangesLeftOut                           // after entry Index
 	GuessedTTLs                                  // of Count leases, which get FallbackTTL
+	NoDB                                         // keys, users and roles from before the log are lost
 	LaterWrites                                  // Member holds some, and no log leads there
 )
 

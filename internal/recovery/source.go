@@ -19,21 +19,25 @@ type SourceKind int
 
 // The kinds of source, in the order in which they are tried.
 const (
-	SoundDB    SourceKind = iota + 1 // a member's db as it is
-	PatchedDB                        // a damaged db, with its holes filled by peers
-	EmptyStore                       // nothing, as the log is whole
-	EarlierDB                        // a member's db at an earlier revision
-	Remains                          // what can be read of a db that nothing can complete
+	SoundDB     SourceKind = iota + 1 // a member's db as it is
+	PatchedDB                         // a damaged db, with its holes filled by peers
+	EmptyStore                        // nothing, as the log is whole
+	EarlierDB                         // a member's db at an earlier revision
+	OtherCommit                       // another commit in a damaged db's file
+	Remains                           // a db that is wrong or damaged, as far as it can be read
+	Rescued                           // the pages and the log of a member whose db has holes, or is gone
 )
 
 // Source is a state from which the log leads to the one wanted.
 type Source struct {
 	Kind SourceKind
-	// Member has the db, which also supplies password hashes and lease TTLs; nil for an EmptyStore.
+	// Member has the db, which also supplies password hashes and lease TTLs; nil if there is none.
 	Member *incident.Member
 	// Fillers are the peers that filled the holes of a PatchedDB.
 	Fillers []*incident.Member
 	Start   *logcheck.Checkpoint
+	// Doubtful lists the keys of a Rescued start that are not proved.
+	Doubtful []keyspace.KeyID
 }
 
 // finder picks the source, trying the exact ones first.
@@ -51,7 +55,14 @@ func (f *finder) find(ctx context.Context) (*Source, error) {
 	if source != nil && source.Kind != Remains && f.leadsOn(source) {
 		return source, nil
 	}
+	exact, commit, err := f.otherCommit(ctx)
+	if exact != nil || err != nil {
+		return exact, err
+	}
 	past, lacking, err := f.compactedPast(ctx)
+	if past == nil && err == nil && f.needsRescue(source) {
+		past, err = f.rescued(ctx, commit)
+	}
 	if source = cmp.Or(past, source); source != nil || err != nil {
 		return source, err
 	}
@@ -64,6 +75,13 @@ func (f *finder) find(ctx context.Context) (*Source, error) {
 	}
 	return nil, fmt.Errorf("%s has no usable db and its log does not reach back to the cluster's start; "+
 		"add a backup or another member", f.base.Name)
+}
+
+// needsRescue reports whether the base's db lacks keys, and no other source has them.
+func (f *finder) needsRescue(best *Source) bool {
+	db := f.base.DB
+	lacksKeys := db == nil || len(db.History.Lost) > 0 || db.History.Len() == 0
+	return lacksKeys && f.target == (Target{}) && (best == nil || best.Kind == Remains)
 }
 
 // best returns the first source from which the log leads on, or else the newest; or nil.

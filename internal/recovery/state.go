@@ -11,6 +11,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
@@ -36,6 +37,8 @@ type State struct {
 	dbfile.Contents
 	Source     *Source
 	Shortfalls []Shortfall
+	// Doubtful lists, in key order, the live keys whose value, or being live, is not proved.
+	Doubtful []keyspace.KeyID
 	// Uncommitted counts entries after Index that a cluster might yet have committed.
 	Uncommitted int
 }
@@ -79,6 +82,7 @@ func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Targ
 		return nil, err
 	}
 	r.noteLaterWrites()
+	r.listDoubts()
 	if err := r.settleAuth(); err != nil {
 		return nil, err
 	}
@@ -103,22 +107,45 @@ func latestEntries(in *incident.Incident, m *incident.Member) *raftlog.Contiguou
 func (r *rebuild) fallShort(s Shortfall) { r.state.Shortfalls = append(r.state.Shortfalls, s) }
 
 func (r *rebuild) noteRemains() {
-	if r.state.Source.Kind != Remains {
+	source := r.state.Source
+	if source.Kind != Remains && source.Kind != Rescued {
 		return
 	}
-	db := r.base.DB
+	if source.Member == nil {
+		r.fallShort(Shortfall{Kind: NoDB, Index: r.base.Log.First()})
+		return
+	}
+	db := source.Member.DB
 	if len(db.History.Lost) > 0 {
 		r.fallShort(Shortfall{Kind: UnreadableRevisions})
 	}
 	if len(db.State.Unreadable) > 0 {
 		r.fallShort(Shortfall{Kind: UnreadableBuckets})
 	}
-	if r.in.IsWrong(r.base) || db.Break != 0 {
+	// A tree without a record is wrong only in lacking them.
+	if r.in.IsWrong(r.base) && r.base.DB.History.Len() > 0 || db.Break != 0 {
 		r.fallShort(Shortfall{Kind: KnownWrong})
 	}
 	if db.BadChecksum {
 		r.fallShort(Shortfall{Kind: BadChecksum})
 	}
+}
+
+// listDoubts gives up on every key where a shortfall may concern any.
+func (r *rebuild) listDoubts() {
+	s := r.state
+	concernsAny := func(short Shortfall) bool {
+		isOfEarlierPoint := s.Source.Kind == Remains && short.Kind == UnreadableRevisions
+		return isOfEarlierPoint || slices.Contains(
+			[]ShortfallKind{BadChecksum, KnownWrong, EntriesMissing, UnknownRequest, GuessedOutcomes, LaterWrites}, short.Kind)
+	}
+	if s.Doubtful = slices.Clone(s.Source.Doubtful); slices.ContainsFunc(s.Shortfalls, concernsAny) {
+		s.Doubtful = nil
+		for record := range s.Keys.Live(s.Keys.Head) {
+			s.Doubtful = append(s.Doubtful, record.Key)
+		}
+	}
+	s.Keys.Table.Sort(s.Doubtful)
 }
 
 // noteLaterWrites catches a state that some member has left behind, where no gap in the log says so.
@@ -139,6 +166,9 @@ func (r *rebuild) noteLaterWrites() {
 
 func (r *rebuild) replay(ctx context.Context) error {
 	s, start, check := r.state, r.state.Source.Start, r.base.Best()
+	if s.Source.Kind == OtherCommit {
+		check = s.Source.Member.Best()
+	}
 	goal := logcheck.Goal{
 		Index: cmp.Or(r.target.Index, r.entries.Last), Revision: r.target.Revision,
 		OlderBehaviour: check.OlderBehaviour, Member: r.base.ID(), Follow: &check.Alignment,

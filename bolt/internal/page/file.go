@@ -62,6 +62,13 @@ func (f *File) Current() Meta {
 	return first
 }
 
+// WithRoot returns the file as if a meta page named another root.
+func (f *File) WithRoot(root uint64) *File {
+	other := *f
+	other.Metas = [2]Meta{{Valid: true, Root: root, Freelist: noFreelist, HighWater: f.Pages()}}
+	return &other
+}
+
 // Pages is the number of whole pages in the file.
 func (f *File) Pages() uint64 {
 	if f.PageSize == 0 {

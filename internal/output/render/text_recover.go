@@ -117,6 +117,11 @@ func (p *Text) snapshot(s *report.Snapshot) {
 	for _, loss := range s.Losses {
 		p.row("NOT EXACT", loss+".")
 	}
+	if s.DoubtfulCount > 0 {
+		p.row("Doubtful", fmt.Sprintf("%s may be outdated, or have been deleted: %s. After the restore, check or "+
+			"re-create them, and apply your manifests again for what is missing.",
+			prose.Count(s.DoubtfulCount, "key"), prose.Some(s.DoubtfulKeys, s.DoubtfulCount)))
+	}
 }
 
 // command breaks a long command before its flags, so that it can still be pasted.

@@ -29,16 +29,24 @@ type Snapshot struct {
 	// Uncommitted counts logged entries after it that are not known to be committed.
 	Uncommitted int      `json:"uncommitted_entries"`
 	Losses      []string `json:"losses"`
+	// DoubtfulKeys are the first of the DoubtfulCount keys whose value, or being live, is not proved.
+	DoubtfulKeys  []string `json:"doubtful_keys"`
+	DoubtfulCount int      `json:"doubtful_count"`
 }
 
 // NewSnapshot describes a state that has been written to path.
 func NewSnapshot(in *incident.Incident, state *recovery.State, path string, trailer []byte, options Options) *Snapshot {
 	v, head := newView(in, options), state.Keys.Head
+	doubtful := []string{}
+	for _, key := range limited(state.Doubtful, v.limit) {
+		doubtful = append(doubtful, v.key(v.Table.Key(key)).Text())
+	}
 	return &Snapshot{
 		File: v.policy.Name(redact.Path, path), Trailer: hex.EncodeToString(trailer), MadeFrom: sourceText(state),
 		Revision: head, RaftIndex: state.Index, Compacted: state.Compacted, LiveKeys: state.Keys.CountLive(head),
 		Leases: len(state.Leases), Users: len(state.Auth.Users), RevisionDrop: max(0, v.highestRevision()-head),
 		Uncommitted: state.Uncommitted, Losses: Shortfalls(state),
+		DoubtfulKeys: doubtful, DoubtfulCount: len(state.Doubtful),
 	}
 }
 
@@ -52,6 +60,13 @@ func sourceText(state *recovery.State) string {
 		text = fmt.Sprintf("the db of %s, with its holes filled from %s", source.Member.Name, prose.And(fillers))
 	case recovery.EarlierDB:
 		text = fmt.Sprintf("the db of %s as it was at revision %d", source.Member.Name, source.Start.Keys.Revision)
+	case recovery.OtherCommit:
+		text = fmt.Sprintf("another commit that is still in the db file of %s, at revision %d",
+			source.Member.Name, source.Start.Keys.Revision)
+	case recovery.Rescued:
+		if text = "the log alone"; source.Member != nil {
+			text = "what can be read of the db and the log of " + source.Member.Name
+		}
 	case recovery.Remains:
 		text = "what can be read of the db of " + source.Member.Name
 	case recovery.EmptyStore:
@@ -76,6 +91,8 @@ func shortfallText(s recovery.Shortfall, source *incident.Member) string {
 	case recovery.UnreadableRevisions:
 		return fmt.Sprintf("%s cannot be read, and %s from unreachable pages may be stale",
 			diagnose.LostRevisions(source.DB.History), prose.Count(source.DB.SalvagedCount, "salvaged record"))
+	case recovery.NoDB:
+		return fmt.Sprintf("there is no db, so users, roles and all keys that were last written before entry %d are lost", s.Index)
 	case recovery.UnreadableBuckets:
 		return "the " + prose.And(source.DB.State.Unreadable) + " data is incomplete"
 	case recovery.BadChecksum:

@@ -18,6 +18,8 @@ type Backend struct {
 	Received bool
 	State    *bolt.State
 	Damage   []bolt.Damage
+	// HasLaterCommit is set if the tree is damaged, and the file holds a commit newer than both meta pages.
+	HasLaterCommit bool
 	// Break is the first revision that does not follow from those before it, or 0.
 	Break int64
 	// StreamBreaks is the first and the last such revision. It stands in for Break if only some keys were loaded.

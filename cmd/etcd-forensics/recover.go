@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -16,6 +17,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
+	"github.com/etcd-forensics/etcd-forensics/internal/recovery/distribution"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -29,6 +31,7 @@ log. It exits 0 with a plan, and 3 if the evidence cannot choose and --keep is n
 		examples: []string{
 			"recover m1 m2 m3", "recover m1 m2 m3 --output recovered.db",
 			"recover m1 --to-revision 393 --output before.db",
+			"recover m1 --distribution k3s --output bumped.db --bump",
 		},
 		formats: []string{"text", "json"}, limit: 10,
 		flags: []cli.Flag{
@@ -37,22 +40,43 @@ log. It exits 0 with a plan, and 3 if the evidence cannot choose and --keep is n
 			valued("to-revision", "end the snapshot with `REVISION`"),
 			valued("to-index", "end the snapshot with raft `INDEX`"),
 			toggle("allow-loss", "write the snapshot even if it cannot be exact, and list how it is not"),
+			toggle("bump", "put the revision bump into the snapshot, above every revision that was served"),
+			valued("distribution", "print the steps for `NAME`: "+prose.Or(distributionNames())+" (default: as recognised)"),
 			valued("export-lost", "write the lost writes, with their values, to `FILE`, which must not exist"),
 		},
 		action: runRecover,
 	}
 }
 
-func runRecover(s *invocation) error {
+func distributionNames() (names []string) {
+	for _, name := range distribution.Names {
+		names = append(names, string(name))
+	}
+	return names
+}
+
+// recoveryRequest reads the flags. It leaves the distribution to be recognised.
+func (s *invocation) recoveryRequest() recovery.Request {
 	s.exclusive("to-revision", "to-index")
-	target := recovery.Target{Index: uint64(s.number("to-index", 0)), Revision: s.number("to-revision", 0)}
-	for _, name := range []string{"to-revision", "to-index", "allow-loss"} {
-		if s.flags.IsSet(name) && !s.flags.IsSet("output") {
+	request := recovery.Request{
+		Snapshot: s.flags.IsSet("output"), Bump: s.flags.Bool("bump"),
+		Target: recovery.Target{Index: uint64(s.number("to-index", 0)), Revision: s.number("to-revision", 0)},
+	}
+	for _, name := range []string{"to-revision", "to-index", "allow-loss", "bump"} {
+		if s.flags.IsSet(name) && !request.Snapshot {
 			s.reject("--%s needs --output", name)
-		} else if s.flags.IsSet(name) && name != "allow-loss" && target == (recovery.Target{}) {
+		} else if s.flags.IsSet(name) && strings.HasPrefix(name, "to-") && request.Target == (recovery.Target{}) {
 			s.reject("--%s must be at least 1", name)
 		}
 	}
+	if name := s.flags.String("distribution"); s.flags.IsSet("distribution") && !slices.Contains(distributionNames(), name) {
+		s.reject("--distribution takes %s, not %q", prose.Or(distributionNames()), name)
+	}
+	return request
+}
+
+func runRecover(s *invocation) error {
+	request := s.recoveryRequest()
 	if err := s.open(); err != nil {
 		return err
 	}
@@ -82,9 +106,15 @@ func runRecover(s *invocation) error {
 		return errors.New("the evidence cannot say which side is right; " +
 			"run recover without an output to see the losses, then choose with --keep NAME")
 	}
+	request.Distribution = distribution.Recognise(in, distribution.Name(s.flags.String("distribution")))
+	stop := s.announce("Working out the plan...")
+	course, err := recovery.NewCourse(s.ctx, in, plan, request)
+	if stop(); err != nil {
+		return err
+	}
 	var snapshot *report.Snapshot
 	if snapshotFile != nil {
-		if snapshot, err = s.writeSnapshot(in, plan, target, snapshotFile); err != nil {
+		if snapshot, err = s.writeSnapshot(in, course.State, snapshotFile); err != nil {
 			return err
 		}
 	}
@@ -93,7 +123,7 @@ func runRecover(s *invocation) error {
 			return err
 		}
 	}
-	return show(s, report.NewRecovery(in, diagnosis.Verdict, plan, snapshot, s.reportOptions()),
+	return show(s, report.NewRecovery(in, diagnosis, course, s.flags.String("output"), snapshot, s.reportOptions()),
 		(*render.Text).Recovery)
 }
 
@@ -111,13 +141,9 @@ func (s *invocation) memberToKeep(in *incident.Incident) (*incident.Member, erro
 }
 
 func (s *invocation) writeSnapshot(
-	in *incident.Incident, plan *recovery.Plan, target recovery.Target, file *outfile.File,
+	in *incident.Incident, state *recovery.State, file *outfile.File,
 ) (*report.Snapshot, error) {
 	defer s.announce("Writing the snapshot and reading it back...")()
-	state, err := recovery.Rebuild(s.ctx, in, plan, target)
-	if err != nil {
-		return nil, err
-	}
 	if len(state.Shortfalls) > 0 && !s.flags.Bool("allow-loss") {
 		return nil, fmt.Errorf(
 			"the snapshot would not be exact: %s. Add more evidence, or accept this with --allow-loss",

@@ -33,6 +33,12 @@ type Plan struct {
 	Base *incident.Member
 	// Good and Bad are the members that can stay, and those that must be rebuilt.
 	Good, Bad []*incident.Member
+	// Live are those of Good whose copies look taken while they ran, and so vouch for nothing.
+	Live []*incident.Member
+	// Removed and Wiped are those of Bad that the cluster has dropped, or that have lost their log.
+	Removed, Wiped []*incident.Member
+
+	newest *incident.Member // has the kept side's latest membership and alarms
 }
 
 // NewPlan weighs members that were analysed together. suspects are wrong or damaged; keep is the
@@ -55,15 +61,7 @@ func NewPlan(
 		return nil, err
 	}
 	p.weighLosses(in)
-	for _, m := range in.Where(isServer) {
-		isOnlyWrong := in.IsWrong(m) && len(m.DB.Damage) == 0 && !m.HasLogDamage()
-		hasBadFiles := slices.Contains(suspects, m) && !isOnlyWrong
-		if p.Kept != nil && slices.Contains(p.Kept.Members, m) && !hasBadFiles {
-			p.Good = append(p.Good, m)
-		} else {
-			p.Bad = append(p.Bad, m)
-		}
-	}
+	p.sortServers(in, suspects)
 	return p, nil
 }
 
@@ -187,28 +185,4 @@ func committedTo(m *incident.Member) uint64 {
 		return 0
 	}
 	return m.Log.CommittedTo
-}
-
-// Quorum is whether the good members that were examined can carry the cluster.
-type Quorum struct {
-	Voters, Good int
-	Holds        bool
-	// MayHold is set if it does not, but would if the voters that were not examined are good.
-	MayHold bool
-}
-
-// Quorum counts the voters that the base knows. It returns nil if there is no base, or it knows none.
-func (p *Plan) Quorum() *Quorum {
-	if p.Base == nil || len(p.Base.Voters()) == 0 {
-		return nil
-	}
-	q := &Quorum{Voters: len(p.Base.Voters())}
-	for _, voter := range p.Base.Voters() {
-		if slices.ContainsFunc(p.Good, func(m *incident.Member) bool { return m.ID() == voter.ID }) {
-			q.Good++
-		}
-	}
-	q.Holds = q.Good > q.Voters/2
-	q.MayHold = !q.Holds && q.Voters-len(p.Bad) > q.Voters/2
-	return q
 }

@@ -2,8 +2,10 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/output/procedure"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
@@ -15,38 +17,59 @@ func (p *Text) Recovery(r *report.Recovery) {
 	} else {
 		p.headline("PLAN", r.Summary)
 	}
-	for _, choice := range r.Choices {
-		if len(r.Choices) > 1 {
+	if len(r.Causes) > 0 {
+		p.blank()
+	}
+	for _, cause := range r.Causes {
+		p.row("Why", cause.Message)
+		p.row("Known bug", bugText(cause.KnownBug))
+	}
+	// The losses are counted between the members' newest states, which going back does not keep.
+	if len(r.Choices) > 1 && !r.GoesBack {
+		for _, choice := range r.Choices {
 			p.choice(choice, r.NeedsChoice)
 		}
 	}
-	if r.Quorum != nil || r.Snapshot != nil {
+	if r.Quorum != nil && !r.GoesBack || r.Snapshot != nil || len(r.Steps) > 0 {
 		p.blank()
 	}
-	if q := r.Quorum; q != nil {
-		verdict := "no quorum, so the cluster has to be restored."
-		if q.Holds {
-			verdict = "a quorum, so no restore is needed."
-		} else if q.MayHold {
-			verdict = "no quorum, but the voters that were not examined could make one."
-		}
+	if r.Quorum != nil && !r.GoesBack {
 		p.row("Quorum", fmt.Sprintf("Not shown wrong: %d of %s. That is %s",
-			q.Good, prose.Count(q.Voters, "voter"), verdict))
+			r.Quorum.Good, prose.Count(r.Quorum.Voters, "voter"), quorumVerdict(r)))
 	}
 	if r.Snapshot != nil {
 		p.snapshot(r.Snapshot)
 	}
+	if b := r.Bump; b != nil {
+		p.row("Bump", fmt.Sprintf("From revision %d to %d; these members served %d at most. All history before it "+
+			"is compacted, so watchers list everything anew.", b.From, b.To, b.Served))
+	}
+	if slices.ContainsFunc(r.Steps, func(step procedure.Step) bool { return len(step.Commands) > 0 }) {
+		p.row("Distribution", r.Distribution.Reason)
+	}
+	if len(r.Steps) > 0 {
+		p.blank()
+	}
 	for i, step := range r.Steps {
-		if i == 0 {
-			p.blank()
-		}
 		p.hang(fmt.Sprintf("%d. ", i+1), step.Text)
-		for _, command := range step.Commands {
+		for _, command := range slices.Concat(step.Commands, step.EtcdFlags) {
 			p.command(command)
 		}
 	}
 	p.blank()
 	p.line("Nothing was run, and no input file was changed.")
+}
+
+func quorumVerdict(r *report.Recovery) string {
+	switch q := r.Quorum; {
+	case q.Holds && r.Snapshot != nil:
+		return "a quorum. This plan restores only because a snapshot was asked for: see also the plan without --output."
+	case q.Holds:
+		return "a quorum, so no restore is needed."
+	case q.MayHold:
+		return "no quorum, but the voters that were not examined could make one."
+	}
+	return "no quorum, so the cluster has to be restored."
 }
 
 func (p *Text) choice(c report.Choice, needsChoice bool) {
@@ -126,17 +149,19 @@ func (p *Text) snapshot(s *report.Snapshot) {
 
 // command breaks a long command before its flags, so that it can still be pasted.
 func (p *Text) command(command string) {
-	line := "     "
+	line, isQuoted := "     ", false
 	for i, part := range strings.Split(command, " --") {
 		switch {
 		case i == 0:
 			line += part
-		case width(line)+width(part)+5 > pageWidth && strings.Count(line, "'")%2 == 0:
+		case width(line)+width(part)+5 > pageWidth && !isQuoted:
 			p.line(line + ` \`)
 			line = "       --" + part
 		default:
 			line += " --" + part
 		}
+		// A quote within a quoted word is written '\'', which leaves the word open.
+		isQuoted = isQuoted != (strings.Count(strings.ReplaceAll(part, `'\''`, ""), "'")%2 == 1)
 	}
 	p.line(line)
 }

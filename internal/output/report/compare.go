@@ -8,6 +8,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/procedure"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
@@ -199,7 +200,7 @@ func crossCheck(check *query.HashCheck) *string {
 	if !check.IsOffline {
 		text = fmt.Sprintf(
 			"While %s run, and until they compact again, %s endpoint hashkv --rev %d differs between them",
-			who, etcdctl(check.A.Release()), check.Revision)
+			who, procedure.Etcdctl(check.A.Release()), check.Revision)
 	}
 	if check.EqualAt != 0 {
 		text += fmt.Sprintf(", and --rev %d is equal", check.EqualAt)

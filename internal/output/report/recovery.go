@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/procedure"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
@@ -16,15 +17,31 @@ type Recovery struct {
 	SchemaVersion int              `json:"schema_version"`
 	Verdict       diagnose.Verdict `json:"verdict"`
 	Summary       string           `json:"summary"`
-	// Keep is empty if only the log is right, or if a choice is needed.
-	Keep           []string  `json:"keep"`
-	Rebuild        []string  `json:"rebuild"`
+	Action        recovery.Action  `json:"action"`
+	// Keep is empty if only the log is right, if a choice is needed, or if the plan goes back in time.
+	Keep    []string `json:"keep"`
+	Rebuild []string `json:"rebuild"`
+	// LooksLive lists the kept members whose copies look taken while they ran.
+	LooksLive      []string  `json:"looks_live"`
+	GoesBack       bool      `json:"goes_back"`
 	NeedsChoice    bool      `json:"needs_choice"`
 	BothSidesWrote bool      `json:"both_sides_wrote"`
+	Causes         []Cause   `json:"causes"`
 	Choices        []Choice  `json:"choices"`
 	Quorum         *Quorum   `json:"quorum"`
 	Snapshot       *Snapshot `json:"snapshot"`
-	Steps          []Step    `json:"steps"`
+	// Bump is null unless the snapshot holds one.
+	Bump         *Bump            `json:"bump"`
+	Distribution Distribution     `json:"distribution"`
+	Steps        []procedure.Step `json:"steps"`
+}
+
+// Bump is how a snapshot's revision was raised.
+type Bump struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+	// Served is the highest revision that any member which was given can have served.
+	Served int64 `json:"served"`
 }
 
 // Choice is one history that could be kept, and what keeping it costs.
@@ -65,44 +82,92 @@ type Quorum struct {
 	MayHold bool `json:"may_hold"`
 }
 
-// NewRecovery words a plan. snapshot is nil if none was written.
+// NewRecovery words a course. file and snapshot are what was written, if anything was.
 func NewRecovery(
-	in *incident.Incident, verdict diagnose.Verdict, plan *recovery.Plan, snapshot *Snapshot, options Options,
+	in *incident.Incident, diagnosis diagnose.Result, course *recovery.Course,
+	file string, snapshot *Snapshot, options Options,
 ) *Recovery {
 	v := newView(in, options)
 	r := &Recovery{
-		SchemaVersion: SchemaVersion, Verdict: verdict,
-		NeedsChoice: plan.Base == nil, BothSidesWrote: plan.BothSidesWrote(),
-		Keep: []string{}, Rebuild: []string{}, Choices: []Choice{}, Snapshot: snapshot, Steps: []Step{},
+		SchemaVersion: SchemaVersion, Verdict: diagnosis.Verdict, Action: course.Action, GoesBack: course.GoesBack(),
+		NeedsChoice: course.Base == nil, BothSidesWrote: course.BothSidesWrote(),
+		Keep: keptNames(course), Rebuild: crosscheck.Names(course.Bad), LooksLive: crosscheck.Names(course.Live),
+		Causes: v.causes(diagnosis, course), Choices: []Choice{}, Snapshot: snapshot,
+		Distribution: distributionOf(course.Distribution),
 	}
-	for _, choice := range plan.Choices {
-		r.Choices = append(r.Choices, v.choice(choice, choice == plan.Kept))
+	for _, choice := range course.Choices {
+		r.Choices = append(r.Choices, v.choice(choice, choice == course.Kept))
 	}
-	if r.NeedsChoice {
-		r.Summary = "the evidence cannot say which side is right. Weigh the losses below, " +
-			"then run again with --keep NAME."
-		return r
-	}
-	r.Keep, r.Rebuild = crosscheck.Names(plan.Good), crosscheck.Names(plan.Bad)
-	if len(r.Keep) == 0 && plan.Kept != nil {
-		r.Keep = crosscheck.Names(slices.DeleteFunc(slices.Clone(plan.Kept.Members), func(m *incident.Member) bool {
-			return slices.Contains(plan.Bad, m)
-		}))
-	}
-	slices.Sort(r.Keep)
-	if q := plan.Quorum(); q != nil {
+	if q := course.Quorum(); q != nil {
 		r.Quorum = &Quorum{Voters: q.Voters, Good: q.Good, Holds: q.Holds, MayHold: q.MayHold}
 	}
-	switch {
-	case len(r.Keep) == 0:
-		r.Summary = "none of these dbs can be kept as it is."
-	case len(r.Rebuild) == 0:
-		r.Summary = "keep " + prose.And(r.Keep) + ". Nothing that was examined needs rebuilding."
-	default:
-		r.Summary = fmt.Sprintf("keep %s. Rebuild %s.", prose.And(r.Keep), prose.And(r.Rebuild))
+	if r.GoesBack {
+		r.Keep, r.Rebuild = []string{}, crosscheck.Names(slices.Concat(course.Good, course.Bad))
+		slices.Sort(r.Rebuild)
 	}
-	r.Steps = v.steps(plan, r)
+	r.Summary = r.summary(course)
+	steps := procedure.Options{Policy: v.policy, File: file}
+	if course.State != nil {
+		steps.Shortfalls = Shortfalls(course.State)
+	}
+	r.Steps = procedure.Steps(course, steps)
+	if snapshot != nil && course.Bump {
+		r.Bump = &Bump{From: snapshot.Revision, To: course.BumpTo, Served: course.Served}
+		r.Snapshot = new(*snapshot)
+		r.Snapshot.Revision, r.Snapshot.Compacted, r.Snapshot.RevisionDrop = course.BumpTo, course.BumpTo, 0
+	}
 	return r
+}
+
+func keptNames(course *recovery.Course) []string {
+	kept := course.Good
+	if len(kept) == 0 && course.Kept != nil {
+		kept = slices.DeleteFunc(slices.Clone(course.Kept.Members), func(m *incident.Member) bool {
+			return slices.Contains(course.Bad, m)
+		})
+	}
+	names := crosscheck.Names(kept)
+	slices.Sort(names)
+	return names
+}
+
+func (r *Recovery) summary(course *recovery.Course) string {
+	keep := "keep " + prose.And(r.Keep) + "."
+	switch course.Action {
+	case recovery.Choose:
+		return "the evidence cannot say which side is right. Weigh the losses below, then run again with --keep NAME."
+	case recovery.Replace:
+		return fmt.Sprintf("%s Rebuild %s.", keep, prose.And(r.Rebuild))
+	case recovery.Disarm:
+		return keep + " Nothing that was examined needs rebuilding, but an alarm must be disarmed."
+	case recovery.Leave:
+		if len(r.LooksLive) > 0 {
+			return fmt.Sprintf("change nothing yet. %s %s copied while running, which shows no fault of the member.",
+				prose.And(r.LooksLive), prose.Pick(len(r.LooksLive), "looks", "look"))
+		}
+		return keep + " Nothing that was examined needs rebuilding."
+	}
+	return r.restoreSummary(course)
+}
+
+func (r *Recovery) restoreSummary(course *recovery.Course) string {
+	restore := "restore every member from a snapshot"
+	if r.Snapshot != nil {
+		restore = "restore every member from " + r.Snapshot.File
+	}
+	isOpen := r.Snapshot == nil && r.Quorum != nil && r.Quorum.MayHold
+	if isOpen {
+		restore += ", unless the members that were not examined are good"
+	}
+	switch {
+	case r.GoesBack:
+		return fmt.Sprintf("%s, to go back to revision %d. Every later write is undone.", restore, r.Snapshot.Revision)
+	case course.Refusal != nil:
+		return "these files are not enough to restore from. Add a backup or another member."
+	case len(r.Keep) == 0:
+		return "none of these dbs can be kept as it is. R" + restore[1:] + "."
+	}
+	return fmt.Sprintf("keep the data of %s, and %s.", prose.And(r.Keep), restore)
 }
 
 func (v *view) choice(choice *recovery.Choice, isKept bool) Choice {

@@ -7,7 +7,7 @@ LINTER  := bin/golangci-lint-v2.15.0
 # Benchmark workloads and etcd binaries are kept here between runs.
 CACHE   ?= $(CURDIR)/.cache
 
-.PHONY: build demo test race lint install dist soak fuzz damage bench generate kube-table
+.PHONY: build demo test race lint install dist soak plans fuzz damage bench generate kube-table
 
 build:
 	@$(BUILD) -o $(TOOL) ./cmd/etcd-forensics
@@ -64,6 +64,16 @@ AGED_RUNS ?= 36
 soak: $(SOAK_ETCD)
 	go test ./compare -run RealEtcd -v -timeout 2h -parallel 4 -runs $(RUNS) -aged-runs $(AGED_RUNS) \
 		-etcd $$(echo $(SOAK_ETCD) | tr ' ' ,) $(SOAK)
+
+# The first is a 3.5, whose snapshots the early 3.6 releases restore. PLANS takes more flags, such as -run PATTERN.
+PLAN_RELEASES ?= 3.5.37 3.6.18 3.7.5
+EARLY_36      := 3.6.0 3.6.4
+$(CACHE)/etcdctl-%:
+	fixtures/get-etcd $* $(CACHE)
+
+plans: $(addprefix $(CACHE)/etcdctl-,$(PLAN_RELEASES) $(EARLY_36))
+	go test ./cmd/etcd-forensics -run '^TestPlans' -v -timeout 1h -parallel 4 -binaries $(CACHE) \
+		-plan-releases $$(echo $(PLAN_RELEASES) | tr ' ' ,) -early-3.6 $$(echo $(EARLY_36) | tr ' ' ,) $(PLANS)
 
 FUZZTIME ?= 5m
 # Shrinking each new input would otherwise take most of the time.

@@ -31,13 +31,13 @@ func (b bitnami) kubectl() string {
 }
 
 // etcdctl runs in a good pod, with a terminal if it has to ask for the password.
-func (b bitnami) etcdctl(peers []recovery.Peer) program {
+func (b bitnami) etcdctl(peers ...recovery.Peer) program {
 	exec := " exec "
 	if b.HasAuth {
 		exec = " exec -it "
 	}
-	etcdctl := plain{writer: b.writer}.etcdctl(peers)
-	etcdctl.command = b.kubectl() + exec + word("pod/"+b.name(b.good()[0])) + " -- etcdctl"
+	etcdctl := plain{writer: b.writer}.etcdctl(peers...)
+	etcdctl.command = b.kubectl() + exec + word("pod/"+b.name(b.contact())) + " -- etcdctl"
 	return etcdctl
 }
 
@@ -46,7 +46,7 @@ func (b bitnami) replace() {
 		"startFromSnapshot is off in the release's values, and in charts that have it, that initialClusterState is "+
 		"existing. If clients use TLS, add --cacert, --cert and --key to each etcdctl below.",
 		prose.And(each(b.Stay, b.name)), prose.Pick(len(b.Stay), "is", "are")), b.kubectl()+" get pods")
-	if removals := b.removals(b.etcdctl(b.good()), "member remove"); len(removals) > 0 {
+	if removals := b.removals(b.etcdctl(b.contact()), "member remove"); len(removals) > 0 {
 		b.add(b.removalText()+" A removed pod may erase its own data when it restarts.", removals...)
 	}
 	for _, peer := range b.Join {
@@ -81,7 +81,7 @@ func (b bitnami) restore() {
 }
 
 func (b bitnami) disarm() {
-	b.add(prose.Sentences(b.alarmText(), b.compactionText()), b.alarmCommands(b.etcdctl(b.all()))...)
+	b.add(prose.Sentences(b.alarmText(), b.compactionText()), b.alarmCommands(b.etcdctl, b.all())...)
 }
 
 func (b bitnami) check() {
@@ -92,5 +92,5 @@ func (b bitnami) check() {
 		return
 	}
 	b.add("Check that every pod is ready, and with writes paused, that all report the same.",
-		rollout+word("statefulset/"+statefulSet), b.etcdctl(b.all()).run("endpoint hashkv"))
+		append([]string{rollout + word("statefulset/"+statefulSet)}, b.onEach(b.etcdctl, b.all(), "endpoint hashkv")...)...)
 }

@@ -29,7 +29,7 @@ func (p plain) removeAndJoin(join func(peer recovery.Peer, running []recovery.Pe
 	if p.IsCorrupt && !p.IsFull {
 		p.disarmOn(p.good())
 	}
-	if removals := p.removals(p.etcdctl(p.good()), "member remove"); len(removals) > 0 {
+	if removals := p.removals(p.etcdctl(p.contact()), "member remove"); len(removals) > 0 {
 		p.add(p.removalText(), removals...)
 	}
 	for i, peer := range p.Join {
@@ -61,7 +61,7 @@ func (p plain) addMember(text string, peer recovery.Peer, commands ...string) {
 		flags += " --learner"
 	}
 	p.add(text+` Then add it. If etcd answers "unhealthy cluster", wait five seconds and repeat.`,
-		append(commands, p.etcdctl(p.good()).runOn("member add", p.name(peer), flags))...)
+		append(commands, p.etcdctl(p.contact()).runOn("member add", p.name(peer), flags))...)
 }
 
 func (p plain) joinFlags(peer recovery.Peer, running []recovery.Peer) []string {
@@ -124,19 +124,19 @@ func (p plain) disarmOn(peers []recovery.Peer) {
 	if p.Action == recovery.Disarm {
 		text += p.tlsHint()
 	}
-	p.add(text, p.alarmCommands(p.etcdctl(peers))...)
+	p.add(text, p.alarmCommands(p.etcdctl, peers)...)
 }
 
 func (p plain) check() {
-	etcdctl, report := p.etcdctl(p.all()), "endpoint hashkv"
+	report := "endpoint hashkv"
 	if p.Release.Has(release.NoHashKV) {
 		report = "endpoint status"
 	}
 	p.add("With writes paused, check that all members are healthy and report the same.",
-		etcdctl.run("endpoint health"), etcdctl.run(report))
+		append([]string{p.etcdctl(p.all()...).run("endpoint health")}, p.onEach(p.etcdctl, p.all(), report)...)...)
 }
 
-func (p plain) etcdctl(peers []recovery.Peer) program {
+func (p plain) etcdctl(peers ...recovery.Peer) program {
 	return program{Etcdctl(p.Release), " --endpoints " + p.endpoints(peers) + p.tls + p.credentials()}
 }
 

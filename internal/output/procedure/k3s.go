@@ -40,7 +40,7 @@ func (k k3s) replace() {
 	k.add("Delete "+prose.Pick(len(k.Join), "its node, which removes the member", "their nodes, which removes the members")+
 		" from etcd. Labels and taints that were set by hand go too.",
 		each(k.Join, func(peer recovery.Peer) string { return "kubectl delete node " + operand(k.node(peer)) })...)
-	k.join(k.Join, k.good()[0])
+	k.join(k.Join, k.contact())
 }
 
 func (k k3s) join(peers []recovery.Peer, to recovery.Peer) {
@@ -67,9 +67,9 @@ func (k k3s) restore() {
 func (k k3s) disarm() {
 	tls := k.serverDir() + "/tls/etcd/"
 	etcdctl := plain{k.writer, " --cacert " + tls + "server-ca.crt --cert " + tls + "server-client.crt --key " +
-		tls + "server-client.key"}.etcdctl(k.good())
+		tls + "server-client.key"}.etcdctl
 	k.add(prose.Sentences(k.alarmText(), k.compactionText(), fmt.Sprintf("Run this as root on %s, with an etcdctl "+
-		"that you install.", k.node(k.good()[0]))), k.alarmCommands(etcdctl)...)
+		"that you install.", k.node(k.contact()))), k.alarmCommands(etcdctl, k.good())...)
 }
 
 func (k k3s) check() {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
 )
 
 // openShift leaves it to the etcd operator to add members, which it names after their nodes.
@@ -26,7 +27,7 @@ func (o openShift) replace() {
 		"sudo mkdir -p /var/lib/etcd-backup", "sudo mv "+manifests+"etcd-pod.yaml /var/lib/etcd-backup/",
 		"sudo mv /var/lib/etcd "+o.aside("/var/lib/etcd"))
 	o.disarmIfRaised(o)
-	etcdctl := program{command: "oc -n openshift-etcd rsh -c etcdctl " + word("etcd-"+o.name(o.good()[0])) + " etcdctl"}
+	etcdctl := program{command: "oc -n openshift-etcd rsh -c etcdctl " + word("etcd-"+o.name(o.contact())) + " etcdctl"}
 	if removals := o.removals(etcdctl, "member remove"); len(removals) > 0 {
 		o.add(o.removalText(), removals...)
 	}
@@ -58,8 +59,12 @@ func (o openShift) restore() {
 
 // disarm goes round the API server, which an alarm puts out of action.
 func (o openShift) disarm() {
-	o.add(prose.Sentences(o.alarmText(), o.compactionText(), "Run this on "+o.name(o.good()[0])+"."),
-		o.alarmCommands(program{command: `sudo crictl exec "$(sudo crictl ps -q --name '^etcdctl$')" etcdctl`})...)
+	// The container has the endpoints and the certificates in its environment.
+	etcdctl := func(...recovery.Peer) program {
+		return program{command: `sudo crictl exec "$(sudo crictl ps -q --name '^etcdctl$')" etcdctl`}
+	}
+	o.add(prose.Sentences(o.alarmText(), o.compactionText(), "Run this on "+o.name(o.contact())+"."),
+		o.alarmCommands(etcdctl, o.good())...)
 }
 
 func (o openShift) check() {

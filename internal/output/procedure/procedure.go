@@ -195,13 +195,26 @@ func (w *writer) alarmText() string {
 	return "Disarm the CORRUPT alarm. It outlives the member that caused it, and refuses reads and writes."
 }
 
-// alarmCommands clear the alarms.
-func (w *writer) alarmCommands(etcdctl program) (commands []string) {
+// client returns the etcdctl that talks to some members.
+type client func(peers ...recovery.Peer) program
+
+// onEach returns the commands that ask something of every voter among peers.
+func (w *writer) onEach(etcdctl client, peers []recovery.Peer, arguments string) []string {
+	if !w.HasAuth {
+		return []string{etcdctl(peers...).run(arguments)}
+	}
+	// A member can refuse a token that another has only just handed out.
+	return each(voters(peers), func(peer recovery.Peer) string { return etcdctl(peer).run(arguments) })
+}
+
+// alarmCommands clear the alarms, while peers are running.
+func (w *writer) alarmCommands(client client, peers []recovery.Peer) (commands []string) {
+	etcdctl := client(w.contact())
 	if w.IsFull && w.CompactTo > 0 {
 		commands = append(commands, etcdctl.run(fmt.Sprintf("compaction %d --physical --command-timeout 10m", w.CompactTo)))
 	}
 	if w.IsFull {
-		commands = append(commands, etcdctl.run("defrag --command-timeout 10m"))
+		commands = append(commands, w.onEach(client, peers, "defrag --command-timeout 10m")...)
 	}
 	return append(commands, etcdctl.run("alarm disarm"))
 }
@@ -225,6 +238,9 @@ func (w *writer) good() []recovery.Peer {
 	}
 	return examined
 }
+
+// contact is the member that is asked to change the cluster.
+func (w *writer) contact() recovery.Peer { return w.good()[0] }
 
 // all returns the members that the cluster has in the end.
 func (w *writer) all() []recovery.Peer { return slices.Concat(w.Stay, w.Join) }

@@ -40,7 +40,7 @@ func (t talos) wipe(peer recovery.Peer) []string {
 }
 
 func (t talos) replace() {
-	if removals := t.removals(program{command: t.talosctl(t.good()[0])}, "etcd remove-member"); len(removals) > 0 {
+	if removals := t.removals(program{command: t.talosctl(t.contact())}, "etcd remove-member"); len(removals) > 0 {
 		t.add(t.removalText(), removals...)
 	}
 	t.disarmIfRaised(t)
@@ -67,7 +67,7 @@ func (t talos) disarm() {
 	if t.IsFull {
 		commands = each(t.good(), func(peer recovery.Peer) string { return t.talosctl(peer) + " etcd defrag" })
 	}
-	t.add(t.alarmText(), append(commands, t.talosctl(t.good()[0])+" etcd alarm disarm")...)
+	t.add(t.alarmText(), append(commands, t.talosctl(t.contact())+" etcd alarm disarm")...)
 }
 
 func (t talos) check() {

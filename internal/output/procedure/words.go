@@ -118,7 +118,7 @@ func (w *writer) endpoints(peers []recovery.Peer) string {
 // credentials makes etcdctl ask for the password, which is never printed.
 func (w *writer) credentials() string {
 	if w.HasAuth {
-		return " --user root"
+		return " --user " + word(w.policy.Name(redact.User, "root"))
 	}
 	return ""
 }

@@ -13,7 +13,7 @@ linters:
             - {pkg: go.etcd.io/etcd/server/v3/storage/mvcc, desc: the model must not share etcd's apply code}
             - {pkg: go.etcd.io/etcd/server/v3/storage/backend, desc: it opens files for writing}
         evidence-is-not-opened-with-bbolt:
-          files: ["!$test", "!**/fixtures/**", "!**/internal/recovery/dbfile/**"]
+          files: ["!$test", "!**/fixtures/**"]
           deny:
             - {pkg: go.etcd.io/bbolt, desc: it locks and maps files and panics on bad pages}
         readers-get-no-paths:
@@ -98,13 +98,14 @@ linters:
           deny:
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/recovery, desc: it is a later layer}
         layer-output:
-          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,digest,incident,query,diagnose,recovery,dbfile}/*.go", "!$test"]
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,digest,incident,query,diagnose,recovery,dbfile,distribution}/*.go", "!$test"]
           deny:
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/procedure, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/report, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/render, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/outfile, desc: it is a later layer}
         layer-entry:
-          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,digest,incident,query,diagnose,recovery,dbfile,report,render,outfile}/*.go", "!$test"]
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,request,kube,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,digest,incident,query,diagnose,recovery,dbfile,distribution,procedure,report,render,outfile}/*.go", "!$test"]
           deny:
             - {pkg: github.com/etcd-forensics/etcd-forensics/compare, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/fixtures, desc: it is a later layer}

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"encoding/binary"
 	"path/filepath"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/recovery/dbfile"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery/distribution"
 )
 
@@ -76,6 +78,7 @@ func NewCourse(ctx context.Context, in *incident.Incident, plan *Plan, request R
 	switch {
 	case err == nil:
 		c.noteRestoredState(state)
+		state.Order = byteOrder(in)
 	case request.Snapshot || ctx.Err() != nil:
 		return nil, err
 	default:
@@ -143,6 +146,16 @@ func (c *Course) noteAlarms(alarms []bolt.Alarm) {
 		return slices.ContainsFunc(alarms, func(alarm bolt.Alarm) bool { return member.AlarmName(alarm.Type) == name })
 	}
 	c.IsCorrupt, c.IsFull = has("CORRUPT"), has("NOSPACE")
+}
+
+// byteOrder is that of the first db that shows one, or nil.
+func byteOrder(in *incident.Incident) (order binary.AppendByteOrder) {
+	for _, m := range in.Members {
+		if order == nil && m.HasValues() && m.Files.DB != nil {
+			order = dbfile.OrderOf(m.Files.DB, m.DB.PageSize)
+		}
+	}
+	return order
 }
 
 func hasSeparateWAL(m *incident.Member) bool {

@@ -3,6 +3,7 @@
 // A [Choice] is one history that could be kept, with the writes that keeping it loses. [NewPlan] ranks
 // the choices and says which members stay. [Rebuild] finds a [Source], a state from which the log
 // leads to the kept history, and replays it into a [State], which package dbfile writes.
+// [NewCourse] turns a plan into what has to be done to the cluster.
 //
 // Invariants:
 //

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/authpb"
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/lease/leasepb"
@@ -13,26 +12,28 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 )
 
-func putMessage(bucket *bbolt.Bucket, key []byte, message proto.Message) error {
-	value, err := proto.Marshal(message)
-	return errors.Join(err, bucket.Put(key, value))
-}
+// rows are the rows of a bucket.
+type rows map[string][]byte
 
-// writeControlBuckets leaves the membership empty: restore writes the new one, and etcd 3.4's would
-// keep the old members beside it.
-func (s *Contents) writeControlBuckets(tx *bbolt.Tx) error {
-	buckets := map[string]*bbolt.Bucket{}
-	names := []string{
-		"alarm", "auth", "authRoles", "authUsers", "cluster", "key", "lease", "members", "members_removed", "meta",
-	}
-	for _, name := range names {
-		var err error
-		if buckets[name], err = tx.CreateBucket([]byte(name)); err != nil {
-			return err
-		}
+// controlBuckets returns every bucket, with the key bucket empty. So is the membership: restore writes the
+// new one, and etcd 3.4's would keep the old members beside it.
+func (s *Contents) controlBuckets() (map[string]rows, error) {
+	buckets := map[string]rows{
+		"alarm": {}, "auth": {}, "authRoles": {}, "authUsers": {}, "cluster": {},
+		"key": {}, "lease": {}, "members": {}, "members_removed": {}, "meta": {},
 	}
 	var errs []error
-	put := func(bucket, key string, value []byte) { errs = append(errs, buckets[bucket].Put([]byte(key), value)) }
+	put := func(bucket, key string, value []byte) {
+		if key == "" {
+			errs = append(errs, fmt.Errorf("a row of %s has no name", bucket))
+		}
+		buckets[bucket][key] = value
+	}
+	encode := func(message proto.Message) []byte {
+		encoded, err := proto.Marshal(message)
+		errs = append(errs, err)
+		return encoded
+	}
 	put("meta", "consistent_index", number(s.Index))
 	if s.compaction() > 0 {
 		put("meta", "scheduledCompactRev", revisionKey(s.compaction(), 0))
@@ -53,7 +54,7 @@ func (s *Contents) writeControlBuckets(tx *bbolt.Tx) error {
 		put("auth", "authEnabled", []byte{1})
 	}
 	for name, roles := range s.Auth.Users {
-		errs = append(errs, putMessage(buckets["authUsers"], []byte(name), s.Credentials.user(name, roles)))
+		put("authUsers", name, encode(s.Credentials.user(name, roles)))
 	}
 	for name, permissions := range s.Auth.Roles {
 		role := &authpb.Role{Name: []byte(name)}
@@ -62,17 +63,14 @@ func (s *Contents) writeControlBuckets(tx *bbolt.Tx) error {
 				PermType: authpb.Permission_Type(p.Type), Key: p.Key, RangeEnd: p.RangeEnd,
 			})
 		}
-		errs = append(errs, putMessage(buckets["authRoles"], []byte(name), role))
+		put("authRoles", name, encode(role))
 	}
 	for _, lease := range s.Leases {
-		errs = append(errs,
-			putMessage(buckets["lease"], number(uint64(lease.ID)), &leasepb.Lease{ID: lease.ID, TTL: lease.TTL}))
+		put("lease", string(number(uint64(lease.ID))), encode(&leasepb.Lease{ID: lease.ID, TTL: lease.TTL}))
 	}
 	for _, alarm := range s.Alarms {
-		key, err := proto.Marshal(&etcdserverpb.AlarmMember{
-			MemberID: alarm.Member, Alarm: etcdserverpb.AlarmType(alarm.Type),
-		})
-		errs = append(errs, err, buckets["alarm"].Put(key, nil))
+		raised := &etcdserverpb.AlarmMember{MemberID: alarm.Member, Alarm: etcdserverpb.AlarmType(alarm.Type)}
+		put("alarm", string(encode(raised)), nil)
 	}
-	return errors.Join(errs...)
+	return buckets, errors.Join(errs...)
 }

@@ -1,7 +1,8 @@
 // Package dbfile writes a state as a snapshot file that `etcdutl snapshot restore` accepts: a bbolt
 // file with etcd's buckets, followed by its SHA-256.
 //
-// It is the only package that uses bbolt itself, and only ever on a file of its own making.
+// It lays out the pages itself. The rows come sorted, so that is one pass with large writes, where bbolt
+// would make a write for each node and take several times as long. The tests hold the file to bbolt.
 //
 // Invariants:
 //

@@ -1,14 +1,15 @@
 package dbfile
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"os"
-
-	"go.etcd.io/bbolt"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
@@ -30,15 +31,14 @@ type Contents struct {
 	Credentials *Credentials
 	// Release is the line of etcd that is to read it.
 	Release release.Line
+	// Order is the byte order of the cluster's hosts, the only one that bbolt reads there; nil for this host's.
+	Order binary.AppendByteOrder
 }
 
 // Write fills an empty file with the snapshot, reads it back, and returns its SHA-256 trailer.
 func (s *Contents) Write(ctx context.Context, file *os.File) ([]byte, error) {
 	size, err := s.writeDB(ctx, file)
 	if err != nil {
-		return nil, err
-	}
-	if err := file.Truncate(size); err != nil {
 		return nil, err
 	}
 	var trailer []byte
@@ -57,18 +57,79 @@ func (s *Contents) Write(ctx context.Context, file *os.File) ([]byte, error) {
 	return trailer, readBackTrailer(file, size, trailer)
 }
 
-// writeDB returns the size of the pages in use.
+// writeDB lays out pages on one goroutine while another writes them, and returns their size.
 func (s *Contents) writeDB(ctx context.Context, file *os.File) (size int64, err error) {
-	db, err := bbolt.Open(file.Name(), 0o600, &bbolt.Options{NoSync: true, NoGrowSync: true})
+	const chunks = 4
+	empty, full := make(chan []byte, chunks), make(chan []byte, chunks)
+	for range chunks - 1 {
+		empty <- nil
+	}
+	var head []byte
+	layOut := func(ctx context.Context) error {
+		defer close(full)
+		p := &pager{order: cmp.Or[binary.AppendByteOrder](s.Order, binary.NativeEndian), next: firstTreeID}
+		p.flush = func(chunk []byte) ([]byte, error) {
+			full <- chunk
+			select {
+			case chunk = <-empty:
+			case <-ctx.Done():
+			}
+			return chunk[:0], ctx.Err()
+		}
+		root, err := s.addBuckets(p)
+		if err == nil {
+			head = p.head(root)
+			full <- p.chunk
+		}
+		return err
+	}
+	size = firstTreeID * pageSize
+	write := func(context.Context) error {
+		for chunk := range full {
+			if _, err := file.WriteAt(chunk, size); err != nil {
+				return err
+			}
+			startWriteback(file)
+			size += int64(len(chunk))
+			empty <- chunk
+		}
+		return nil
+	}
+	if err := parallel.Both(ctx, layOut, write); err != nil {
+		return 0, err
+	}
+	_, err = file.WriteAt(head, 0)
+	return size, err
+}
+
+// addBuckets returns the root of the tree that lists them.
+func (s *Contents) addBuckets(p *pager) (uint64, error) {
+	buckets, err := s.controlBuckets()
 	if err != nil {
 		return 0, err
 	}
-	if err = db.Update(s.writeControlBuckets); err == nil {
-		err = s.writeRecords(ctx, db, file)
+	top := &tree{pager: p, holdsBuckets: true}
+	for _, name := range slices.Sorted(maps.Keys(buckets)) {
+		bucket := &tree{pager: p}
+		if name == "key" {
+			if err := s.addRecords(bucket); err != nil {
+				return 0, err
+			}
+		}
+		for _, key := range slices.Sorted(maps.Keys(buckets[name])) {
+			if err := bucket.add([]byte(key), buckets[name][key]); err != nil {
+				return 0, err
+			}
+		}
+		root, err := bucket.finish()
+		if err != nil {
+			return 0, err
+		}
+		if err := top.add([]byte(name), p.bucket(root)); err != nil {
+			return 0, err
+		}
 	}
-	measure := func(tx *bbolt.Tx) error { size = tx.Size(); return nil }
-	err = errors.Join(err, db.View(measure), db.Close())
-	return size, err
+	return top.finish()
 }
 
 // checksum hashes what the file holds, not what was meant for it.

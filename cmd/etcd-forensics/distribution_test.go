@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -109,8 +110,9 @@ func TestEachDistributionGetsItsOwnSteps(t *testing.T) {
 
 			plan, _ := decode[report.Recovery](t, "recover",
 				append([]string{"recover", "--output", t.TempDir() + "/plain.db"}, members...)...)
-			if plan.Distribution.Name != name || strings.Contains(plan.Steps[1].Text, "--bump.") != name.RestoresByItself() {
-				t.Errorf("%+v, and for a snapshot without a bump: %s", plan.Distribution, plan.Steps[1].Text)
+			leadsToBump := strings.Contains(fmt.Sprint(plan.Steps), "--output bumped-plain.db --bump.")
+			if plan.Distribution.Name != name || leadsToBump != name.RestoresByItself() {
+				t.Errorf("%+v, and for a snapshot without a bump: %s", plan.Distribution, plan.Steps)
 			}
 		})
 	}

@@ -22,7 +22,7 @@ func (b bitnami) chart() (statefulSet, namespace string) {
 			}
 		}
 	}
-	return "STATEFULSET", "NAMESPACE"
+	return b.placeholder("STATEFULSET"), b.placeholder("NAMESPACE")
 }
 
 func (b bitnami) kubectl() string {

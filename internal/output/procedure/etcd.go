@@ -78,9 +78,13 @@ func (p plain) restore() {
 		}
 		commands = append(commands, p.restoreCommand(peer, path(p.file), dirs))
 	}
-	p.add(prose.Sentences(fmt.Sprintf("Copy %s to each host. There, as the user that runs etcd and in a folder that "+
-		"is to hold the new data, run the command with that member's name.", p.file), p.bumpText()), commands...)
-	text := "Start all members, each with --data-dir set to its NAME.restored, and without any --wal-dir"
+	text := fmt.Sprintf("Copy %s to each host. There, as the user that runs etcd and in a folder that is to hold "+
+		"the new data, run the command with that member's name.", p.file)
+	if p.Stay[0].ID == 0 {
+		text += " List every member in --initial-cluster, or each becomes a cluster of its own."
+	}
+	p.add(prose.Sentences(text, p.bumpText()), commands...)
+	text = "Start all members, each with --data-dir set to its NAME.restored, and without any --wal-dir"
 	if p.HasSeparateWAL {
 		text = "Start all members, each with --data-dir set to its NAME.restored and --wal-dir to its NAME.restored-wal"
 	}

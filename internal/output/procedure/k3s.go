@@ -27,7 +27,7 @@ func (k k3s) configFile() string { return "/etc/rancher/" + k.program + "/config
 
 func (k k3s) node(peer recovery.Peer) string {
 	if peer.Name == "" {
-		return "NODE"
+		return k.placeholder("NODE")
 	}
 	return k.policy.Name(redact.Peer, distribution.NodeOf(peer.Name))
 }

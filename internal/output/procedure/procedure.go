@@ -50,9 +50,10 @@ type writer struct {
 	*recovery.Course
 	policy *redact.Policy
 	// file is the snapshot to restore, as it may be shown, and hasBump whether it holds the bump.
-	file    string
-	hasBump bool
-	steps   []Step
+	file         string
+	hasBump      bool
+	steps        []Step
+	placeholders []string
 }
 
 // Steps words a course. The result is never nil.
@@ -75,6 +76,11 @@ func Steps(course *recovery.Course, options Options) []Step {
 		p.restore()
 	}
 	p.check()
+	if len(w.placeholders) > 0 {
+		w.steps = slices.Insert(w.steps, 0, Step{Commands: []string{}, Text: "Fill in " + prose.And(w.placeholders) +
+			" in the steps below, from the cluster's configuration or member list: no file that was given has " +
+			prose.Pick(len(w.placeholders), "it.", "them.")})
+	}
 	return w.steps
 }
 
@@ -253,7 +259,7 @@ func voters(peers []recovery.Peer) []recovery.Peer {
 func (w *writer) removals(tool program, verb string) (commands []string) {
 	for _, peer := range w.Join {
 		if peer.IsListed && peer.ID == 0 {
-			commands = append(commands, tool.run(verb+" ID"))
+			commands = append(commands, tool.run(verb+" "+w.placeholder("ID")))
 		} else if peer.IsListed {
 			commands = append(commands, tool.run(verb+" "+prose.ID(peer.ID)))
 		}
@@ -264,9 +270,5 @@ func (w *writer) removals(tool program, verb string) (commands []string) {
 // removalText opens the step with the removals.
 func (w *writer) removalText() string {
 	listed := slices.DeleteFunc(slices.Clone(w.Join), func(peer recovery.Peer) bool { return !peer.IsListed })
-	text := "Remove " + w.labels(listed) + " from the cluster."
-	if slices.ContainsFunc(listed, func(peer recovery.Peer) bool { return peer.ID == 0 }) {
-		text += " An ID was lost with its WAL: take ID, NAME and PEER_URL from the cluster's member list."
-	}
-	return text
+	return "Remove " + w.labels(listed) + " from the cluster."
 }

@@ -24,7 +24,7 @@ func (t talos) address(peer recovery.Peer) string {
 			return t.policy.Name(redact.URL, host[1]+host[2])
 		}
 	}
-	return "NODE_IP"
+	return t.placeholder("NODE_IP")
 }
 
 func (t talos) talosctl(peers ...recovery.Peer) string {

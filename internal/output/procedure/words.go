@@ -1,8 +1,8 @@
 package procedure
 
 import (
-	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
@@ -59,12 +59,22 @@ func Etcdctl(line release.Line) string {
 	return "etcdctl"
 }
 
-// name is etcd's name for a peer. One that never started has none, and any will do that no other has.
+// placeholder stands for something that no file records, and has the plan say so.
+func (w *writer) placeholder(name string) string {
+	if !slices.Contains(w.placeholders, name) {
+		w.placeholders = append(w.placeholders, name)
+	}
+	return name
+}
+
+// name is etcd's name for a peer. One that never started has none.
 func (w *writer) name(peer recovery.Peer) string {
 	if peer.Name == "" && peer.ID != 0 {
-		return "NAME-OF-" + prose.ID(peer.ID)
+		return w.placeholder("NAME_OF_" + prose.ID(peer.ID))
+	} else if peer.Name == "" {
+		return w.placeholder("NAME")
 	}
-	return cmp.Or(w.policy.Name(redact.Peer, peer.Name), "NAME")
+	return w.policy.Name(redact.Peer, peer.Name)
 }
 
 // label is what the rest of the report calls a peer.
@@ -86,7 +96,7 @@ func each(peers []recovery.Peer, show func(recovery.Peer) string) (words []strin
 
 func (w *writer) peerURLs(peer recovery.Peer) []string {
 	if len(peer.PeerURLs) == 0 {
-		return []string{"PEER_URL"}
+		return []string{w.placeholder("PEER_URL")}
 	}
 	return w.policy.Names(redact.URL, peer.PeerURLs)
 }
@@ -102,17 +112,20 @@ func (w *writer) initialCluster(peers []recovery.Peer) string {
 	return word(strings.Join(pairs, ","))
 }
 
+var loopback = regexp.MustCompile(`^unix|://(localhost:|127\.|\[::1\]|0\.0\.0\.0)`)
+
 // endpoints is the value of --endpoints. A learner answers next to nothing, and is left out.
 func (w *writer) endpoints(peers []recovery.Peer) string {
 	var urls []string
 	for _, peer := range voters(peers) {
-		if len(peer.ClientURLs) > 0 {
-			urls = append(urls, w.policy.Name(redact.URL, peer.ClientURLs[0]))
-		} else {
-			urls = append(urls, "CLIENT_URL")
+		if len(peer.ClientURLs) == 0 {
+			urls = append(urls, w.placeholder("CLIENT_URL"))
+			continue
 		}
+		isReachable := func(url string) bool { return !loopback.MatchString(url) }
+		urls = append(urls, w.policy.Name(redact.URL, peer.ClientURLs[max(0, slices.IndexFunc(peer.ClientURLs, isReachable))]))
 	}
-	return word(cmp.Or(strings.Join(urls, ","), "CLIENT_URL"))
+	return word(strings.Join(urls, ","))
 }
 
 // credentials makes etcdctl ask for the password, which is never printed.

@@ -75,6 +75,13 @@ plans: $(addprefix $(CACHE)/etcdctl-,$(PLAN_RELEASES) $(EARLY_36))
 	go test ./cmd/etcd-forensics -run '^TestPlans' -v -timeout 1h -parallel 4 -binaries $(CACHE) \
 		-plan-releases $$(echo $(PLAN_RELEASES) | tr ' ' ,) -early-3.6 $$(echo $(EARLY_36) | tr ' ' ,) $(PLANS)
 
+# Starts on the files of each release. STARTS_FLAGS takes more flags, such as -seed N or -keep FOLDER.
+STARTS ?= 125
+.PHONY: starts
+starts: $(SOAK_ETCD)
+	go test ./internal/proof/startup -run RealStarts -v -timeout 2h -parallel 2 -starts $(STARTS) \
+		-etcd $$(echo $(SOAK_ETCD) | tr ' ' ,) $(STARTS_FLAGS)
+
 FUZZTIME ?= 5m
 # Shrinking each new input would otherwise take most of the time.
 FUZZ     := -run - -fuzztime $(FUZZTIME) -fuzzminimizetime 10x -fuzz

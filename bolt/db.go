@@ -25,13 +25,14 @@ const (
 	BadRecord DamageKind = "record"
 )
 
-// PageCause names the damage of kind BadPage that bbolt itself is sure to notice.
+// PageCause names the damage of kind BadPage that bbolt itself is sure to notice, or to make worse.
 type PageCause string
 
 // The causes. Later releases may add some.
 const (
 	NotItself PageCause = PageCause(page.NotItself) // the header states another page, or is zero
 	BadLink   PageCause = PageCause(page.BadLink)   // a branch leads to what cannot be its child
+	Freed     PageCause = PageCause(page.Freed)     // the stored freelist names a page that is not free
 )
 
 // Damage is a part of the file that could not be used.
@@ -62,7 +63,13 @@ func Open(ctx context.Context, file io.ReaderAt, size int64) (*DB, error) {
 		db.rootLost = true
 		return db, nil
 	}
-	return db, db.readBuckets(ctx)
+	if err := db.readBuckets(ctx); err != nil {
+		return db, err
+	}
+	for _, fault := range db.file.FreedInUse(ctx, db.buckets) {
+		db.damage = append(db.damage, db.pageDamage(fault, ""))
+	}
+	return db, ctx.Err()
 }
 
 func (db *DB) readBuckets(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -35,6 +36,9 @@ type Snapshot struct {
 	Members          []Member // the v2 store's view, by ID
 	ClusterVersion   string
 	V2Keys           int // user keys of the v2 API
+	// HasV2Content is set if the v2 store holds what etcd 3.6 refuses: a key or directory that is not
+	// hidden, a user or a role. HasV2Auth is set if v2 auth was ever set up.
+	HasV2Content, HasV2Auth bool
 }
 
 // Member is a member as the v2 store records it.
@@ -91,6 +95,12 @@ func (s *Snapshot) readV2Store(data []byte) bool {
 	s.ClusterVersion = cluster["version"].Value
 	for _, child := range store.Root.Children["1"].Children {
 		s.V2Keys += child.countKeys()
+	}
+	for name := range store.Root.Children["1"].Children {
+		s.HasV2Content = s.HasV2Content || !strings.HasPrefix(name, "_")
+	}
+	for _, child := range store.Root.Children["2"].Children {
+		s.HasV2Content, s.HasV2Auth = s.HasV2Content || len(child.Children) > 0, true
 	}
 	for name, node := range cluster["members"].Children {
 		var member Member

@@ -1,4 +1,4 @@
-// Package wal reads an etcd write-ahead log as written by etcd 3.1 to 3.7.
+// Package wal reads an etcd write-ahead log as written by etcd 2.x to 3.7.
 //
 // [Open] checks every record against the CRC chain and keeps each entry's position, never its
 // payload. It takes no lock and cannot write. Bad bytes are never an error or a panic: they are

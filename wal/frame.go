@@ -18,6 +18,8 @@ import (
 //	entry   protobuf {1 type, 2 term, 3 index, 4 payload}, the data of an entry record
 //	state   protobuf {1 term, 2 vote, 3 commit}, the data of a hard state record
 //
+// etcd 2.x wrote no padding, and later releases still read such frames.
+//
 // etcd's decoder allocates and copies each record twice and cannot resume after a bad one, so
 // frames are read here. It remains the authority on what etcd accepts: see EtcdError.
 const (
@@ -42,12 +44,11 @@ type record struct {
 func parseWord(frame []byte) (recordSize, frameSize int64, ok bool) {
 	word := binary.LittleEndian.Uint64(frame)
 	recordSize = int64(word & (1<<56 - 1))
-	padding := -recordSize & 7
-	top := uint64(0)
-	if padding != 0 {
-		top = 0x80 | uint64(padding)
+	if word>>56 == 0 {
+		return recordSize, wordSize + recordSize, recordSize > 0
 	}
-	return recordSize, wordSize + recordSize + padding, recordSize > 0 && word>>56 == top
+	padding := -recordSize & 7
+	return recordSize, wordSize + recordSize + padding, padding != 0 && word>>56 == 0x80|uint64(padding)
 }
 
 // headFits reports whether the first bytes of a record agree with the length in its word. It

@@ -4,25 +4,37 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
-	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/startup"
 )
 
 func verifyCommand() *command {
 	return &command{
 		name: "verify", summary: "are each member's files sound, and will etcd start on them?", arguments: "MEMBER...",
 		about: `Judges each member on its own: its pages and checksums, its db against its log, and whether
-etcd would start. For a saved snapshot, it says whether snapshot restore would accept it.`,
-		examples: []string{"verify m1", "verify m1 m2 m3 --format json --fail-on warning"},
-		formats:  []string{"text", "json"}, limit: 10, flags: []cli.Flag{failOnFlag()}, action: runVerify,
+etcd would start. If not, it gives etcd's own message, the cause and a remedy. For a saved
+snapshot, it says whether snapshot restore would accept it.`,
+		examples: []string{"verify m1", "verify m1 --release 3.6", "verify m1 m2 m3 --format json --fail-on warning"},
+		formats:  []string{"text", "json"}, limit: 10, action: runVerify,
+		flags: []cli.Flag{
+			failOnFlag(),
+			valued("release", "ask whether etcd `X.Y` or X.Y.Z would start, in place of the release that wrote the files"),
+		},
 	}
 }
 
 func runVerify(s *invocation) error {
 	failOn := s.failOn()
-	in, err := s.analyze(incident.Options{Depth: incident.Alone, Load: load.Options{AskEtcd: true}, Departures: true})
+	var question startup.Question
+	if text, ok := s.flags.String("release"), false; s.flags.IsSet("release") {
+		if question.Release, ok = release.ParseVersion(text); !ok {
+			s.reject("--release takes a release from %s to %s, such as 3.6 or 3.5.21, not %q", release.Oldest, release.Newest, text)
+		}
+	}
+	in, err := s.analyze(incident.Options{Depth: incident.Alone, Start: &question, Departures: true})
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func (d *diagnosis) backend(m *incident.Member) {
 			Next: "Find the key with wal, and put it again.",
 		}, m)
 	}
-	f := Finding{Code: DBCorrupt, Headline: "the db of " + m.Name + " is corrupt", Next: rebuildStep}
+	f := Finding{Code: DBCorrupt, Headline: "the db of " + m.Name + " is corrupt", Next: d.nextStep(m)}
 	if len(db.Damage) == 0 {
 		if db.Break != 0 && m.Blame == nil && !d.differsAt(m, db.Break) {
 			f.Message = fmt.Sprintf(
@@ -61,8 +61,17 @@ func (d *diagnosis) backend(m *incident.Member) {
 	f.Witnesses = f.Witnesses[:min(len(f.Witnesses), mostWitnesses)]
 	f.Message = fmt.Sprintf("In the db of %s, %s.", m.Name, prose.Some(reasons, len(reasons)))
 	f.Consequences = d.lostKeys(m)
-	if db.Damage[0].Kind != bolt.NoMeta && db.Damage[0].Kind != bolt.OneMeta {
-		f.Inferred = "A failing disk does this, and so does copying the file of a running member."
+	switch first := db.Damage[0]; {
+	case m.LooksLive():
+		f.Inferred = "It holds pages of later commits than its meta pages know, as if etcd wrote to it while it was copied."
+	case first.Cause == bolt.Freed:
+		f.Consequences = prose.Sentences(f.Consequences, "etcd trusts that list, and will overwrite data.")
+		f.Next = "Do not start etcd on it. " + f.Next
+	case first.Kind == bolt.Truncated && m.Log == nil && !m.IsDataDir:
+		f.Inferred = "The disk filled, or the transfer stopped, while it was being saved."
+		f.Next = "Transfer it again, or use an older backup."
+	case first.Kind != bolt.NoMeta && first.Kind != bolt.OneMeta:
+		f.Inferred = "A failing disk or a power cut does this, and so does copying the file of a running member."
 	}
 	d.add(f, m)
 }

@@ -19,6 +19,8 @@ type Result struct {
 	// Suspects are the members that are proved wrong or damaged.
 	Suspects []*incident.Member
 	Findings []Finding
+	// Starts has an answer for each member, if the incident was asked for them.
+	Starts map[*incident.Member]Startup
 }
 
 type diagnosis struct {
@@ -27,6 +29,7 @@ type diagnosis struct {
 	findings []Finding
 	verdict  Verdict
 	damaged  map[*incident.Member]bool
+	starts   map[*incident.Member]Startup
 }
 
 // rules run in this order, which is also that of findings of one severity. A rule may ask what those
@@ -43,6 +46,8 @@ var rules = []func(*diagnosis){
 	(*diagnosis).files,          // files.go
 	(*diagnosis).unexamined,     // files.go
 	(*diagnosis).membership,     // membership.go
+	(*diagnosis).standings,      // standing.go
+	(*diagnosis).startups,       // startup.go
 	(*diagnosis).remarks,        // remarks.go
 }
 
@@ -53,7 +58,9 @@ func Diagnose(in *incident.Incident, policy *redact.Policy) Result {
 		rule(d)
 	}
 	slices.SortStableFunc(d.findings, func(a, b Finding) int { return b.Severity.Rank() - a.Severity.Rank() })
-	result := Result{Verdict: d.verdict, Findings: append([]Finding{}, d.findings...), Suspects: d.Where(d.isSuspect)}
+	result := Result{
+		Verdict: d.verdict, Findings: append([]Finding{}, d.findings...), Suspects: d.Where(d.isSuspect), Starts: d.starts,
+	}
 	if reason := d.whyNotVouched(); d.verdict == Consistent && reason != "" {
 		result.Verdict, result.Summary = Inconclusive, "nothing is shown to be wrong, but "+reason+"."
 		return result
@@ -92,7 +99,7 @@ func (d *diagnosis) has(code Code, m *incident.Member) bool {
 func names(members []*incident.Member) string { return prose.And(crosscheck.Names(members)) }
 
 func (d *diagnosis) summary() string {
-	var headlines []string
+	var headlines, stops []string
 	warnings := 0
 	for _, f := range d.findings {
 		decides := f.Severity == Error && Codes[f.Code].Verdict == d.verdict
@@ -102,16 +109,28 @@ func (d *diagnosis) summary() string {
 		if f.Severity == Warning {
 			warnings++
 		}
+		if f.Code == StartFails || f.Code == MemberRemoved || f.Code == MemberWiped {
+			stops = append(stops, f.Headline)
+		}
+	}
+	live := ""
+	if members := d.Where((*incident.Member).LooksLive); len(members) > 0 {
+		live = fmt.Sprintf("The %s of %s %s live, and may be all that is wrong with %s.",
+			prose.Pick(len(members), "copy", "copies"), names(members),
+			prose.Pick(len(members), "looks", "look"), prose.Pick(len(members), "it", "them"))
 	}
 	switch {
 	case len(headlines) > 2:
-		return fmt.Sprintf("%s; %s; and %d more.", headlines[0], headlines[1], len(headlines)-2)
+		return prose.Sentences(fmt.Sprintf("%s; %s; and %d more.", headlines[0], headlines[1], len(headlines)-2), live)
 	case len(headlines) > 0:
-		return strings.Join(headlines, "; ") + "."
+		return prose.Sentences(strings.Join(headlines, "; ")+".", live)
 	}
 	summary := names(d.Members) + " hold one history."
 	if d.isAlone() {
 		summary = "the files of " + names(d.Members) + " are sound and fit together."
+	}
+	if len(stops) > 0 {
+		summary += " But " + prose.Some(stops, len(stops)) + "."
 	}
 	if warnings > 0 {
 		summary += " See " + prose.Pick(warnings, "the warning", "the warnings") + " below."
@@ -133,6 +152,8 @@ func (d *diagnosis) advice() string {
 	switch {
 	case len(sound) == 0:
 		return ""
+	case len(sound) > 1 && len(d.forcedHolders()) > 0:
+		return "Only " + names(d.forcedHolders()) + " kept what --force-new-cluster cut from the log."
 	case len(sound) > 1:
 		return "The evidence cannot say which side to keep."
 	}
@@ -150,7 +171,7 @@ func (d *diagnosis) advice() string {
 // needsRebuild is false if all that is wrong with a member could be the copy, or is harmless.
 func (d *diagnosis) needsRebuild(m *incident.Member) bool {
 	mild := []Code{DBAheadOfWAL, WALMissing, SnapCorrupt, CompactionErasedPut}
-	return d.IsWrong(m) || slices.ContainsFunc(d.findings, func(f Finding) bool {
+	return d.IsWrong(m) || !m.LooksLive() && slices.ContainsFunc(d.findings, func(f Finding) bool {
 		return Codes[f.Code].Verdict == Damaged && slices.Contains(f.Members, m.Name) && !slices.Contains(mild, f.Code)
 	})
 }

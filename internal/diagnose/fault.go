@@ -242,6 +242,22 @@ func (d *diagnosis) departed(f *Finding, m *incident.Member, who string) {
 	default:
 		f.Proof = "Wherever the log is taken to meet this db, it dictates other keys or revisions."
 	}
+	if count := uncompacted(m); count > 0 {
+		f.Inferred = fmt.Sprintf("Compacted records came back: the db holds %s that its compaction at revision %d removes.",
+			prose.Count(count, "record"), m.DB.State.FinishedCompaction)
+		f.KnownBug = cite(release.DefragReusesFile, m, 0)
+	}
+}
+
+// uncompacted counts the records that a later one replaced before the finished compaction.
+func uncompacted(m *incident.Member) (count int) {
+	keys, finished := m.DB.History, m.DB.State.FinishedCompaction
+	for record := range keys.Between(0, finished-1) {
+		if last := keys.Last(record.Key, finished-1); last != nil && last.Revision > record.Revision {
+			count++
+		}
+	}
+	return count
 }
 
 // restartAfter finds the member's next start, if it came before it had written much more.

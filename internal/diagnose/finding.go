@@ -77,6 +77,9 @@ const (
 	CompactionUnfinished Code = "compaction-unfinished"
 	AlarmActive          Code = "alarm-active"
 	V2Data               Code = "v2-data"
+	MemberRemoved        Code = "member-removed"
+	MemberWiped          Code = "member-wiped"
+	StartFails           Code = "start-fails"
 )
 
 // Weight is a code's severity, and the verdict that it leads to.
@@ -101,6 +104,7 @@ var Codes = func() map[Code]Weight {
 		{Error, Inconclusive}: {FileUnreadable, ArchiveIncomplete},
 		{Warning, Consistent}: {
 			AuthMismatch, AlarmMismatch, MembershipMismatch, DuplicateMember, LeaseOrphaned, RequestUnknown,
+			MemberRemoved, MemberWiped, StartFails,
 		},
 		{Info, Consistent}: {ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data},
 	} {
@@ -153,7 +157,10 @@ type KnownBug struct {
 // cite returns the bug if the member can have run a release with it, at an entry or else at any time
 // since; otherwise nil. index may be 0.
 func cite(bug release.Bug, m *incident.Member, index uint64) *KnownBug {
-	citation := bug.Cite(m.ReleasesAt(index)...)
+	return knownBug(bug.Cite(m.ReleasesAt(index)...))
+}
+
+func knownBug(citation *release.Citation) *KnownBug {
 	if citation == nil {
 		return nil
 	}

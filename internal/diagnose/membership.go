@@ -15,7 +15,7 @@ func (d *diagnosis) membership() {
 		if len(m.RosterConflicts) == 0 {
 			return nil
 		}
-		f := Finding{Code: MembershipMismatch, Next: "Mend it before upgrading to 3.6, which trusts the db's list."}
+		f := Finding{Code: MembershipMismatch, Next: mendMembers(m)}
 		var clauses []string
 		for _, conflict := range m.RosterConflicts {
 			clauses = append(clauses, fmt.Sprintf("%s is %s in the db and %s in the raft snapshot and log",
@@ -27,9 +27,6 @@ func (d *diagnosis) membership() {
 			}
 		}
 		f.Message = "Member " + strings.Join(clauses, "; ") + "."
-		if !m.Release().MayHave(release.TrustsV2Membership) {
-			f.Next = "Check etcdctl member list on each member; this release trusts the db's list."
-		}
 		return []Finding{f}
 	})
 	for _, m := range d.Members {

@@ -9,6 +9,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/startup"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -36,16 +37,22 @@ func (d *diagnosis) positions(m *incident.Member) {
 	}
 	hasIndex := m.Applied() > 0 || !m.Release().MayHave(release.IndexMayBeAbsent)
 	if resume := m.ResumeIndex(); m.HasState() && m.Applied() < resume && hasIndex {
-		d.add(Finding{
-			Code:     DBBehindSnapshot,
-			Headline: "the db of " + m.Name + " is older than its raft snapshot", Next: rebuildStep,
+		f := Finding{
+			Code: DBBehindSnapshot, KnownBug: idleGapBug(m, resume),
+			Headline: "the db of " + m.Name + " is older than its raft snapshot", Next: d.nextStep(m),
 			Message: fmt.Sprintf(
 				"The db of %s has applied entries up to %d, but etcd would resume from the snapshot at %d.",
 				m.Name, m.Applied(), resume),
 			Inferred:     "An old db was put back, or the db was copied well before the other files.",
 			Consequences: d.gapToSnapshot(m, resume),
 			Witnesses:    []Witness{d.recordWitness(m, 0)},
-		}, m)
+		}
+		if f.KnownBug != nil {
+			f.Inferred = "The cluster was idle but for health checks, and then the member stopped without warning."
+		} else if d.Starts[m].Worst().Kind == startup.StaleRoot {
+			f.Inferred = "The previous meta page leads to a newer db, so the last commit reached the disk only in part."
+		}
+		d.add(f, m)
 	}
 	if m.Log == nil {
 		return
@@ -55,15 +62,20 @@ func (d *diagnosis) positions(m *incident.Member) {
 	})
 	isAhead := m.HasState() && m.Applied() > m.Log.Last()
 	if isAhead && !endsBadly && !m.DB.Received {
-		d.add(Finding{
+		f := Finding{
 			Code: DBAheadOfWAL, Headline: "the db of " + m.Name + " is ahead of its WAL",
 			Witnesses: []Witness{d.recordWitness(m, 0)},
 			Message: fmt.Sprintf("The db of %s has applied entries up to %d, but its log ends at %d.",
 				m.Name, m.Applied(), m.Log.Last()),
-			Inferred: "Either the member was running while it was copied, or the end of its log is lost. " +
-				"The files look the same in both cases.",
-			Next: "Copy it again while it is stopped. If that copy is the same, replace the member.",
-		}, m)
+			Inferred: "The end of its log is lost, in the original or in this copy.",
+			Next:     "Copy it again while it is stopped. If that copy is the same, run recover for a plan.",
+		}
+		if m.LooksLive() {
+			f.Inferred = "The member was running, and its WAL was copied before its db. " +
+				"A disk that loses the end of the log leaves the same files."
+			f.Next = liveStep
+		}
+		d.add(f, m)
 	}
 	d.logStart(m)
 }

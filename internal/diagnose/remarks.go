@@ -31,13 +31,13 @@ func (d *diagnosis) remarks() {
 					state.ScheduledCompaction),
 			})
 		}
-		if v2Keys(m) > 0 {
-			found = append(found, Finding{
-				Code: V2Data, Message: "The v2 API was written to. Its keys are not compared.",
-			})
-		}
 		return found
 	})
+	if users := d.Where(func(m *incident.Member) bool { return v2Keys(m) > 0 }); len(users) > 0 {
+		d.add(Finding{
+			Code: V2Data, Message: "The v2 API was written to. Its keys are not compared.", Consequences: v2Warning(users[0]),
+		}, users...)
+	}
 }
 
 func (d *diagnosis) logRemarks(m *incident.Member) {

@@ -166,6 +166,8 @@ func (d *diagnosis) unprovedSplits() {
 		f.Proof = "They are different clusters, and whatever history they had in common ended by then."
 	case pair.Relation.IsOtherCluster():
 		f.Proof = "They are different clusters that went their own ways after a common history."
+	case pair.Logs.Joined && pair.A.Best().AfterForcedCluster != pair.B.Best().AfterForcedCluster:
+		d.forcedSplit(&f, pair)
 	default:
 		f.Proof = "No log here shows which side is wrong. A majority is not proof."
 		if key != "" {

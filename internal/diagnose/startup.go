@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
@@ -23,91 +24,142 @@ const (
 // Startup predicts what etcd does when it is started on a member's files; for a saved snapshot,
 // what `snapshot restore` does.
 type Startup struct {
+	Prediction
+	// OtherReleases are the minor releases before and after, where they would not start although this one does.
+	OtherReleases []Prediction `json:"other_releases"`
+}
+
+// Prediction is what one release does, or all of a minor release.
+type Prediction struct {
 	Outcome StartupOutcome `json:"outcome"`
-	// EtcdSays is the gist of the message that it dies with; releases word it differently.
-	EtcdSays string `json:"etcd_says,omitempty"`
-	Reason   string `json:"reason"`
+	// Release is nil if none was named and the files record none.
+	Release *string `json:"release"`
+	// EtcdSays is the message that it dies with, with "..." for what varies.
+	EtcdSays string    `json:"etcd_says,omitempty"`
+	Reason   string    `json:"reason"`
+	KnownBug *KnownBug `json:"known_bug"`
+	Remedy   string    `json:"remedy,omitempty"`
+	// Patches splits the answer, if patch releases differ in outcome or message.
+	Patches []PatchOutcome `json:"patches"`
+	// IsRollback is set if the release is older than the files.
+	IsRollback bool `json:"-"`
 }
 
-// PredictStartup words the first obstacle that etcd would meet.
-func PredictStartup(m *incident.Member) Startup {
-	obstacles := startup.Obstacles(m.Member)
-	if len(obstacles) == 0 {
-		return Startup{Outcome: Starts, Reason: whyItStarts(m)}
-	}
-	prediction := Startup{Outcome: Unsure}
-	if obstacles[0].Kind.IsFatal() {
-		prediction.Outcome = Fails
-	}
-	prediction.EtcdSays, prediction.Reason = obstacleText(m, obstacles[0])
-	return prediction
+// PatchOutcome is what some patch releases do.
+type PatchOutcome struct {
+	Releases string         `json:"releases"`
+	Outcome  StartupOutcome `json:"outcome"`
+	EtcdSays string         `json:"etcd_says,omitempty"`
 }
 
-func whyItStarts(m *incident.Member) string {
+// startups words each member's outlook, and warns of a failure that no other finding accounts for.
+func (d *diagnosis) startups() {
+	d.starts = map[*incident.Member]Startup{}
+	for _, m := range d.Members {
+		outlook, isAsked := d.Starts[m]
+		if !isAsked {
+			continue
+		}
+		answer := Startup{Prediction: d.predict(m, outlook.Forecast), OtherReleases: []Prediction{}}
+		for _, other := range []*startup.Forecast{outlook.Older, outlook.Newer} {
+			if other != nil && !other.Starts() {
+				answer.OtherReleases = append(answer.OtherReleases, d.predict(m, *other))
+			}
+		}
+		d.starts[m] = answer
+		switch worst := outlook.Worst(); {
+		case worst.Kind == startup.BadPages && worst.IsFatal && !d.has(DBCorrupt, m):
+			d.add(Finding{
+				Code: DBCorrupt, Headline: "the db of " + m.Name + " is corrupt", Next: d.nextStep(m),
+				Message: fmt.Sprintf("In the db of %s, %s.", m.Name, d.pageFault(m, worst.Page)),
+			}, m)
+		case answer.Outcome == Fails && !d.damaged[m] && !d.has(MemberRemoved, m):
+			d.add(Finding{
+				Code: StartFails, Headline: etcdName(answer.Release) + " will not start on " + m.Name,
+				Message: fmt.Sprintf("%s will not start on %s: %s.", etcdName(answer.Release), m.Name, answer.Reason),
+			}, m)
+		}
+	}
+}
+
+func etcdName(version *string) string {
+	if version == nil {
+		return "etcd"
+	}
+	return "etcd " + *version
+}
+
+func outcomeOf(o startup.Obstacle) StartupOutcome {
+	switch {
+	case o.Kind == startup.None:
+		return Starts
+	case o.IsFatal:
+		return Fails
+	}
+	return Unsure
+}
+
+func (d *diagnosis) predict(m *incident.Member, f startup.Forecast) Prediction {
+	p := Prediction{Outcome: Unsure, Patches: []PatchOutcome{}}
+	if f.Version.Line != release.Unknown {
+		p.Release = new(f.Version.String())
+	}
+	if f.Starts() {
+		p.Outcome, p.Reason = Starts, whyItStarts(m, f.Version.Line)
+		return p
+	}
+	worst := f.Worst()
+	p.EtcdSays, p.Reason, p.IsRollback = worst.Says, d.cause(m, worst), worst.Kind == startup.Downgrade
+	p.KnownBug, p.Remedy = startupBug(m, worst), d.remedy(m, worst)
+	for _, c := range f.Cases {
+		p.Patches = append(p.Patches, PatchOutcome{Releases: c.Releases, Outcome: outcomeOf(c.Obstacle), EtcdSays: c.Says})
+	}
+	differs := func(o PatchOutcome) bool { return o.Outcome != p.Patches[0].Outcome || o.EtcdSays != p.EtcdSays }
+	if !slices.ContainsFunc(p.Patches, differs) {
+		p.Patches = p.Patches[:0]
+	}
+	if f.Fails() {
+		p.Outcome = Fails
+	} else if dying := f.Dying(); len(dying) > 0 {
+		p.Reason += fmt.Sprintf(". That stops etcd %s, and no file records the patch release; name yours with "+
+			"verify --release", prose.And(dying))
+	}
+	return p
+}
+
+func whyItStarts(m *incident.Member, line release.Line) string {
+	isZombie := func(c member.RosterConflict) bool { return c.InRaft == member.Absent }
 	switch {
 	case m.Log == nil:
 		return "snapshot restore accepts it: its checksum is right"
-	case m.DB == nil || m.DB.Size == 0:
-		return "there is no db and no snapshot, so etcd builds a new db from the whole log"
+	case m.DB == nil || m.DB.Size == 0 || m.IsDBMisnamed():
+		return "etcd finds no db and no snapshot, so it builds a new db from the whole log"
+	case m.HasLogDamage():
+		return "etcd does not notice the damage to the WAL, or takes it for the end of the log and erases what follows"
+	case slices.ContainsFunc(m.DB.Damage, isInTree):
+		return "etcd does not notice the damage to the db, and serves what it finds"
 	case slices.ContainsFunc(m.Snaps, func(file member.Snap) bool { return file.Snapshot == nil }):
 		return "etcd passes over the bad snap file, and its log leads on without it"
+	case slices.ContainsFunc(m.RosterConflicts, isZombie) && !line.MayHave(release.TrustsV2Membership):
+		return "but this release believes the db's list of members, and brings back those that only it holds"
 	}
 	return "the db, the snapshot and the log line up"
 }
 
-func obstacleText(m *incident.Member, o startup.Obstacle) (etcdSays, reason string) {
-	const noBackend = "failed to recover v3 backend from snapshot"
-	switch o.Kind {
-	case startup.BadChecksum:
-		return "snapshot restore: expected sha256 [...], got [...]", "the file fails its checksum"
-	case startup.NoMetaPage:
-		return "failed to open database: invalid database", o.Damage
-	case startup.PagesCutOff:
-		return "fatal error: fault (SIGBUS)", o.Damage
-	case startup.PageNotItself:
-		return fmt.Sprintf("panic: assertion failed: Page expected to be: %d, but self identifies as ...",
-			o.Page), o.Damage
-	case startup.BadPageLink:
-		return "panic: freepages: failed to get all reachable pages", o.Damage
-	case startup.OtherDBDamage:
-		return "", o.Damage + ", and whether etcd notices depends on the bytes"
-	case startup.LacksWAL:
-		return "member has already been bootstrapped",
-			"without a WAL etcd founds or joins a cluster anew, which peers that know it refuse"
-	case startup.OnlyDB:
-		return "", "this is a db without a WAL; snapshot restore takes it only with --skip-hash-check"
-	case startup.OnlyWAL:
-		return "", "only the WAL was examined"
-	case startup.Unpaired:
-		return "", "the WAL is not this db's: etcd either dies, or starts and serves a mix of two histories"
-	case startup.OfflineBackup:
-		return "", "etcdutl backup wrote these files without the members, " +
-			"so etcd runs on them only with --force-new-cluster"
-	case startup.OldSegmentDamage:
-		return "", o.Damage + " before the snapshot, which only some releases read"
-	case startup.WALRejected:
-		return *m.WALError, "in the WAL, " + o.Damage
-	case startup.WALGap:
-		return "wal: slice bounds out of range", "in the WAL, " + o.Damage
-	case startup.OtherWALDamage:
-		return "", "in the WAL, " + o.Damage + "; etcd may stop reading there and erase the rest"
-	case startup.NoDBForSnapshot:
-		return noBackend, fmt.Sprintf("there is no db, and etcd resumes from the snapshot at %d", o.Index)
-	case startup.NoDBNoSnapFile:
-		return "", "there is no db, and no snap file shows where etcd would resume"
+func startupBug(m *incident.Member, c startup.Case) *KnownBug {
+	bug := release.Bug{}
+	switch c.Kind {
+	case startup.CutRecord:
+		bug = release.CutRecordRefused
+	case startup.LargeEntry:
+		bug = release.LargeEntryRefused
+	case startup.OrphanSnap:
+		bug = release.OrphanSnapLoaded
+	case startup.ZombieVoters:
+		return cite(release.RemovedMembersStay, m, 0)
 	case startup.DBBehindSnapshot:
-		return noBackend, fmt.Sprintf("the db is at entry %d, behind the snapshot at %d", m.Applied(), o.Index)
-	case startup.NoSnapshotForLog:
-		return "wal: file not found", fmt.Sprintf("no usable snapshot covers the entries before %d", o.Index)
-	case startup.SnapFileNotGiven:
-		return "", "it needs a .snap file, and none was given"
-	case startup.CommitPastLog:
-		return fmt.Sprintf("state.commit %d is out of range", o.Index), fmt.Sprintf("the log ends at %d", m.Log.Last())
-	case startup.DBAheadOfLog:
-		return "tocommit(...) is out of range",
-			"the db is ahead of the log: it opens, but dies if the leader remembers the lost entries"
+		return idleGapBug(m, c.Index)
 	default:
-		return "the member has been permanently removed from the cluster",
-			"its files open, but member " + prose.ID(m.ID()) + " was removed"
 	}
+	return knownBug(bug.Cite(c.From.Line))
 }

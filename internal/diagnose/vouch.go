@@ -24,6 +24,8 @@ func (d *diagnosis) whyNotVouched() string {
 	withKeys, linked := d.Where((*incident.Member).HasKeys), d.LinkedTo(d.Members[0])
 	_, uncounted := d.pairsWhere(func(p *crosscheck.Pair) bool { return p.Link == crosscheck.Uncounted })
 	switch {
+	case len(withKeys) == 0 && d.Members[0].IsOfEtcd2():
+		return "these are files of etcd 2.x, whose keys are not compared"
 	case len(withKeys) == 0:
 		return "there is no db to check"
 	case d.whyMayBeForked() != "":
@@ -90,6 +92,8 @@ func (d *diagnosis) whyApart(linked []*incident.Member) string {
 
 func (d *diagnosis) whyNotVouchedAlone(m *incident.Member) string {
 	switch {
+	case !m.HasKeys() && m.IsOfEtcd2():
+		return m.Name + " is of etcd 2.x, which has no db to check its log against"
 	case !m.HasKeys():
 		return m.Name + " has no db to check"
 	case isV2Only(m):

@@ -7,6 +7,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/startup"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
 )
 
@@ -23,6 +24,8 @@ type Incident struct {
 	Problems []evidence.Problem
 	// Departures says what came of each member's fault, where that is known and was asked for.
 	Departures map[*Member]Departure
+	// Starts says whether etcd would start on each member, if that was asked for.
+	Starts map[*Member]startup.Outlook
 }
 
 // Depth is how far to analyse.
@@ -46,6 +49,8 @@ type Options struct {
 	Policy *redact.Policy
 	// Departures asks for Incident.Departures, which can take a replay.
 	Departures bool
+	// Start, if set, asks for Incident.Starts. Members that are held Together get a quick answer unasked.
+	Start *startup.Question
 	// NoShortcuts turns off every speed-up. That changes no result, and is there for tests to prove it.
 	NoShortcuts bool
 }
@@ -65,6 +70,14 @@ func Analyze(ctx context.Context, set *evidence.Set, options Options) (*Incident
 	}
 	if err != nil {
 		return nil, err
+	}
+	if options.Start == nil && options.Depth == Together {
+		options.Start = &startup.Question{IsQuick: true}
+	}
+	if options.Start != nil {
+		if in.Starts, err = in.starts(ctx, *options.Start); err != nil {
+			return nil, err
+		}
 	}
 	if options.Departures {
 		in.Departures, err = in.departures(ctx)

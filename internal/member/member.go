@@ -3,6 +3,7 @@ package member
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
@@ -148,6 +149,21 @@ func (m *Member) Version() string {
 		return newest.ClusterVersion
 	}
 	return ""
+}
+
+// IsOfEtcd2 reports whether etcd 2.x wrote the files last. The earliest of those releases record no
+// version, but none pads its frames.
+func (m *Member) IsOfEtcd2() bool {
+	if version := m.Version(); version != "" || m.Log == nil || len(m.Log.Stretches) == 0 {
+		return strings.HasPrefix(version, "2.")
+	}
+	last := m.Log.Stretches[len(m.Log.Stretches)-1]
+	for entry := range m.Log.Between(last.First, last.Last) {
+		if entry.Size%8 != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Release is the line of Version.

@@ -9,13 +9,14 @@ type Fault struct {
 	Low, High []byte
 }
 
-// Cause names the faults that bbolt itself is sure to notice. It is empty for all others.
+// Cause names the faults that bbolt itself is sure to notice, or to make worse. It is empty for all others.
 type Cause string
 
 // The causes.
 const (
 	NotItself Cause = "not-itself"
 	BadLink   Cause = "bad-link"
+	Freed     Cause = "freed"
 )
 
 // flaw is an error with a Cause.

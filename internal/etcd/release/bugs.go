@@ -51,6 +51,8 @@ func (b Bug) Cite(lines ...Line) *Citation {
 
 func (a Affected) releases() string {
 	switch {
+	case a.FixedInPatch == NeverFixed && a.SincePatch > 0:
+		return fmt.Sprintf("%s from %s on", a.Line, a.Line.patch(a.SincePatch))
 	case a.FixedInPatch == NeverFixed:
 		return fmt.Sprintf("every %s release", a.Line)
 	case a.SincePatch == 0:

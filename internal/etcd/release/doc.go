@@ -8,6 +8,9 @@
 // A [Trait] is a behaviour that etcd once had and has dropped. Ask [Line.MayHave] whether some patch
 // release of a line has it, and [Line.Has] whether all do, the newest included.
 //
+// A [Version] is one release, which only the user can name. [Version.Variants] splits a line where its
+// patch releases start differently.
+//
 // A [Bug] is a known way for etcd to damage its own data. [Bug.Cite] describes it for the lines
 // that can have it.
 //

@@ -63,11 +63,15 @@ func (l *loader) load(ctx context.Context) (*member.Member, error) {
 			return nil, err
 		}
 	}
-	if m.DB == nil && strings.HasPrefix(m.Version(), "2.") {
-		return nil, fmt.Errorf("%s holds only etcd v2 data (cluster version 2); this tool reads the v3 store",
-			files.Path)
+	if m.DB == nil && m.IsOfEtcd2() {
+		m.LacksDB = false // it never had one
 	}
 	setAsideUnfinishedSnaps(m)
+	if later, err := hasLaterCommit(ctx, m); err != nil {
+		return nil, err
+	} else if later {
+		m.DB.HasLaterCommit = true
+	}
 	m.Roster, m.RosterConflicts = rosterOf(m)
 	return m, nil
 }

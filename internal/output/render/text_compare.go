@@ -21,6 +21,7 @@ func (p *Text) Comparison(c *report.Comparison) {
 		p.blank()
 		p.row("First divergence", divergenceText(c.FirstDivergence))
 	}
+	p.startups(c.Members)
 	p.findings(c.Findings)
 	if text := keysText(c.Keys); text != "" && (c.FirstDivergence != nil || c.Verdict == diagnose.Consistent) {
 		p.blank()
@@ -48,17 +49,7 @@ func (p *Text) Verification(v *report.Verification) {
 	p.headline(verdictWord(v.Verdict), prose.Sentences(v.Summary, v.ReachIfUnfaulted()))
 	p.blank()
 	p.table("  ", memberTable(v.Members))
-	p.blank()
-	for _, m := range v.Members {
-		text := map[diagnose.StartupOutcome]string{
-			diagnose.Starts: "Yes", diagnose.Fails: "NO", diagnose.Unsure: "Cannot tell",
-		}[m.Startup.Outcome]
-		text += ": " + m.Startup.Reason + "."
-		if m.Startup.EtcdSays != "" {
-			text += fmt.Sprintf(" Expect %q.", m.Startup.EtcdSays)
-		}
-		p.row("Starts on "+m.Name+"?", text)
-	}
+	p.startups(v.Members)
 	p.findings(v.Findings)
 	p.blank()
 	p.row("Not checked", v.NotChecked...)

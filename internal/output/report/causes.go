@@ -19,6 +19,9 @@ type Cause struct {
 func (v *view) causes(diagnosis diagnose.Result, course *recovery.Course) []Cause {
 	var causes []Cause
 	for _, f := range diagnosis.Findings {
+		if f.Code == diagnose.MemberRemoved || f.Code == diagnose.MemberWiped || f.Code == diagnose.StartFails {
+			continue // worded below
+		}
 		cause := Cause{Members: f.Members, Message: f.Message, KnownBug: f.KnownBug}
 		// The next step for an error is this plan.
 		if f.Severity != diagnose.Error {
@@ -30,13 +33,16 @@ func (v *view) causes(diagnosis diagnose.Result, course *recovery.Course) []Caus
 	}
 	for _, m := range v.Members {
 		message := ""
-		switch start := diagnose.PredictStartup(m); {
+		switch start := diagnosis.Starts[m]; {
 		case slices.Contains(course.Removed, m):
 			message = m.Name + " was removed from the cluster, and can come back only with an empty data dir."
 		case slices.Contains(course.Wiped, m):
 			message = m.Name + " holds only a bootstrap, although the cluster has seen it run: its data was lost."
 		case start.Outcome == diagnose.Fails && !slices.Contains(course.Live, m):
 			message = fmt.Sprintf("etcd refuses %s with %q.", m.Name, start.EtcdSays)
+			if start.EtcdSays == "" {
+				message = "etcd does not start on " + m.Name + "."
+			}
 		default:
 			continue
 		}

@@ -80,7 +80,7 @@ type AroundRow struct {
 func NewVerification(in *incident.Incident, diagnosis diagnose.Result, options Options) *Verification {
 	doc := newView(in, options).verification(diagnosis)
 	for i, m := range in.Members {
-		doc.Members[i].Startup = new(diagnose.PredictStartup(m))
+		doc.Members[i].Startup = new(diagnosis.Starts[m])
 	}
 	return &doc
 }
@@ -90,6 +90,12 @@ func NewComparison(in *incident.Incident, diagnosis diagnose.Result, keys query.
 	v := newView(in, options)
 	c := &Comparison{
 		Verification: v.verification(diagnosis), Advice: diagnosis.Advice, Groups: [][]string{}, Around: []AroundRow{},
+	}
+	// compare does not look closely enough to promise a start, so it tells only what stands in the way.
+	for i, m := range in.Members {
+		if start := diagnosis.Starts[m]; start.Remedy != "" {
+			c.Members[i].Startup = &start
+		}
 	}
 	for _, group := range in.Groups {
 		c.Groups = append(c.Groups, crosscheck.Names(group))

@@ -1,9 +1,11 @@
 // Package startup says what would keep etcd from starting on a member's files, or `snapshot restore`
-// from accepting a saved snapshot.
+// from accepting a saved snapshot. To start is to come up and take a write, given default flags and a
+// majority of peers.
 //
-// [Obstacles] follows the order in which etcd opens its files: the db, then the WAL, and then whether
-// the db, the raft snapshot and the log line up. A member with no [Obstacle] starts.
+// [Foresee] takes the steps of a start in etcd's order: the db's pages, the WAL, the raft snapshot, raft's
+// own checks, the versions, the records, and what the peers know. It does so once for each group of patch
+// releases that behave alike.
 //
-// Invariant: an obstacle is fatal only if every release dies of it. If that depends on the release,
-// on the bytes or on the peers, it is listed and not fatal.
+// Invariant: an [Obstacle] is fatal only if that release is sure to die of it. What depends on the bytes
+// in memory, on flags or on timing is listed and not fatal.
 package startup

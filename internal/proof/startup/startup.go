@@ -1,175 +1,173 @@
 package startup
 
 import (
-	"slices"
+	"cmp"
+	"context"
 
-	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/boot"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
-	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
-// Kind is what stands in etcd's way.
-type Kind int
-
-// The kinds of obstacle, in the order in which etcd meets them.
-const (
-	BadChecksum   Kind = iota + 1 // a saved snapshot fails its SHA-256
-	NoMetaPage                    // bbolt cannot open the db
-	PagesCutOff                   // the db leads to pages beyond its end
-	PageNotItself                 // a page's header states another page
-	BadPageLink                   // a branch page leads to what cannot be its child
-	OtherDBDamage                 // whether etcd notices depends on the bytes
-
-	LacksWAL      // a data dir has no WAL
-	OnlyDB        // a db was given alone, and is no saved snapshot
-	OnlyWAL       // a WAL was given alone
-	Unpaired      // the WAL is not this db's
-	OfflineBackup // `etcdutl backup` left out the members
-
-	OldSegmentDamage // before the raft snapshot, where only some releases read
-	WALRejected      // etcd's own decoder rejects the WAL
-	WALGap           // entries after the raft snapshot are missing
-	OtherWALDamage   // etcd may take it for the end of the log
-
-	NoDBForSnapshot  // there is no db, and etcd resumes from the snapshot at Index
-	NoDBNoSnapFile   // there is no db, and nothing shows where etcd would resume
-	DBBehindSnapshot // the db is behind the snapshot at Index
-	NoSnapshotForLog // no snapshot covers the entries before Index
-	SnapFileNotGiven // the log needs a .snap file, and no data dir was given
-	CommitPastLog    // the hard state commits Index, which the log lacks
-	DBAheadOfLog     // etcd dies if the leader remembers the lost entries
-	Removed          // the member was removed from its cluster
-)
-
-// IsFatal reports whether etcd is sure to die of it.
-func (k Kind) IsFatal() bool {
-	return slices.Contains([]Kind{
-		BadChecksum, NoMetaPage, PagesCutOff, PageNotItself, BadPageLink, WALRejected, WALGap,
-		NoDBForSnapshot, DBBehindSnapshot, NoSnapshotForLog, CommitPastLog,
-	}, k)
+// Question says what to foresee.
+type Question struct {
+	// Release is the one to start. If it is zero, it is the line that wrote the files.
+	Release release.Version
+	// IsQuick passes over the pages of a db in which no damage was found, and over other lines.
+	IsQuick bool
 }
 
-// Obstacle is one thing that stands in etcd's way.
-type Obstacle struct {
-	Kind Kind
-	// Damage is the reader's account of the bad bytes, for a kind that is about them.
-	Damage      string
-	Page, Index uint64
+// Outlook is the answer for one member.
+type Outlook struct {
+	Forecast
+	// Older and Newer are the lines before and after, if no release was named and this one starts.
+	Older, Newer *Forecast
 }
 
-// Obstacles lists what etcd would meet, in that order. The member should have been loaded with
-// etcd's own decoder, or else damage to its WAL is less often known to be fatal.
-func Obstacles(m *member.Member) []Obstacle {
-	obstacles := inDB(m)
-	if kind := missingPart(m); kind != 0 {
-		return append(obstacles, Obstacle{Kind: kind})
+// Foresee answers the question. It reads the member's files again only where they are damaged, but for the
+// headers of the db's pages. The answer is void if ctx has ended.
+func Foresee(ctx context.Context, m *member.Member, standing Standing, question Question) Outlook {
+	r := newRehearsal(ctx, m, standing, question)
+	if question.Release.Line != release.Unknown {
+		return Outlook{Forecast: r.forecast(question.Release)}
 	}
-	if m.Log == nil {
-		return obstacles // a saved snapshot
+	line := cmp.Or(r.written, standing.Line)
+	outlook := Outlook{Forecast: r.forecast(wholeLine(line))}
+	if question.IsQuick || !outlook.Starts() || m.Log == nil || r.written == release.Unknown {
+		return outlook
 	}
-	obstacles = append(obstacles, inWAL(m)...)
-	if misfit := inPositions(m); misfit.Kind != 0 {
-		obstacles = append(obstacles, misfit)
+	if line > release.Oldest {
+		outlook.Older = new(r.forecast(wholeLine(line - 1)))
 	}
-	return obstacles
+	if line < release.Newest {
+		outlook.Newer = new(r.forecast(wholeLine(line.Next())))
+	}
+	return outlook
 }
 
-func inDB(m *member.Member) []Obstacle {
-	// etcd takes an empty file beside a WAL for a db that is yet to be made.
-	if m.DB == nil || m.DB.Size == 0 && m.Log != nil {
-		return nil
+func wholeLine(line release.Line) release.Version {
+	return release.Version{Line: line, Patch: release.AnyPatch}
+}
+
+// rehearsal is the starts of one member, with what they share.
+type rehearsal struct {
+	*member.Member
+	Question
+	ctx      context.Context
+	standing Standing
+	// written is the line that last wrote the files.
+	written release.Line
+
+	logs     map[bool]boot.Log
+	opened   map[dbStep]boot.Result
+	restored map[dbStep]boot.Result
+}
+
+func newRehearsal(ctx context.Context, m *member.Member, standing Standing, question Question) *rehearsal {
+	r := &rehearsal{
+		Member: m, Question: question, ctx: ctx, standing: standing, written: m.Release(),
+		logs: map[bool]boot.Log{}, opened: map[dbStep]boot.Result{}, restored: map[dbStep]boot.Result{},
 	}
-	var fatal, uncertain []Obstacle
-	if m.DB.BadChecksum {
-		fatal = append(fatal, Obstacle{Kind: BadChecksum})
-	}
-	for _, damage := range m.DB.Damage {
-		found := Obstacle{Damage: damage.Reason, Page: damage.Page}
-		switch {
-		case damage.Kind == bolt.OneMeta:
-			continue // bbolt uses the other
-		case damage.Kind == bolt.NoMeta:
-			found.Kind = NoMetaPage
-		case damage.Kind == bolt.Truncated && len(m.DB.Damage) > 1:
-			found.Kind = PagesCutOff
-		case damage.Cause == bolt.NotItself:
-			found.Kind = PageNotItself
-		case damage.Cause == bolt.BadLink:
-			found.Kind = BadPageLink
-		default:
-			found.Kind = OtherDBDamage
-			uncertain = append(uncertain, found)
-			continue
+	// The log can know of an upgrade that a stale db does not.
+	for _, event := range m.Events {
+		if event.Kind == member.VersionSet && event.Index > m.Applied() && m.OwnLog() != nil {
+			r.written = release.Parse(event.Version)
 		}
-		fatal = append(fatal, found)
 	}
-	// A start reads every page, so it meets the fatal ones whatever lies before them.
-	return append(fatal, uncertain...)
+	if newest := m.NewestSnap(); newest != nil && newest.Index > m.Applied() {
+		r.written = max(r.written, release.Parse(newest.ClusterVersion))
+	}
+	return r
 }
 
-// missingPart returns why there is no db and WAL to line up, or 0.
-func missingPart(m *member.Member) Kind {
-	switch {
-	case m.Log == nil && m.DB != nil && m.DB.Saved:
-		return 0
-	case m.LacksWAL:
-		return LacksWAL
-	case m.Log == nil:
-		return OnlyDB
-	case m.DB == nil && !m.LacksDB:
-		return OnlyWAL
-	case m.Pairing != member.Paired:
-		return Unpaired
-	case m.IsOfflineBackup():
-		return OfflineBackup
-	}
-	return 0
-}
-
-func inWAL(m *member.Member) []Obstacle {
-	var obstacles []Obstacle
-	for _, damage := range m.Log.Damage {
-		found := Obstacle{Kind: OtherWALDamage, Damage: damage.Reason}
-		isBeforeSnapshot := damage.Before != 0 && damage.Before <= m.ResumeIndex() && damage.Segment < len(m.Segments)-1
-		switch {
-		case damage.Kind == wal.TornTail:
-			continue // etcd cuts it off
-		case isBeforeSnapshot && m.Release().MayHave(release.SkipsOldSegments):
-			found.Kind = OldSegmentDamage
-		case m.WALError != nil && *m.WALError != "":
-			found.Kind = WALRejected
-		case damage.Kind == wal.Gap && damage.Before > m.ResumeIndex()+1:
-			found.Kind = WALGap
+func (r *rehearsal) forecast(v release.Version) Forecast {
+	variants := v.Variants()
+	if v.Line == release.Unknown {
+		// Older lines are too rare to make every answer depend on them.
+		variants = nil
+		for line := release.PlainLog.Last; line <= release.Newest; line++ {
+			variants = append(variants, wholeLine(line).Variants()...)
 		}
-		obstacles = append(obstacles, found)
 	}
-	return obstacles
+	f := Forecast{Version: v}
+	for _, variant := range variants {
+		found := r.meet(variant)
+		if n := len(f.Cases); n == 0 || f.Cases[n-1].Obstacle != found {
+			f.Cases = append(f.Cases, Case{From: variant, Obstacle: found})
+		}
+	}
+	for i := range f.Cases {
+		c, next := &f.Cases[i], release.Version{}
+		if i+1 < len(f.Cases) {
+			next = f.Cases[i+1].From
+		}
+		if c.Releases = c.From.Until(next); v.Patch != release.AnyPatch {
+			c.Releases = v.String()
+		}
+	}
+	return f
 }
 
-// inPositions holds the db, the raft snapshot and the log against each other. The Kind is 0 if they line up.
-func inPositions(m *member.Member) Obstacle {
-	resume, commit, needed := m.ResumeIndex(), m.Log.HardState.Commit, m.FirstNeeded()
-	hasDB := m.DB != nil && m.DB.Size > 0
+// start is one start of one release.
+type start struct {
+	*rehearsal
+	version release.Version
+	// snapshot is where it resumes, and index the consistent index of the db that it then has.
+	snapshot boot.Snapshot
+	index    uint64
+	replay   boot.Replay
+	// hasRecord is set if it took the snapshot from a record of the WAL.
+	hasRecord bool
+}
+
+// meet returns the first fatal obstacle, or else the first.
+func (r *rehearsal) meet(v release.Version) Obstacle {
+	s := &start{rehearsal: r, version: v}
+	steps := []func() Obstacle{s.openDB}
 	switch {
-	case !hasDB && resume > 0:
-		return Obstacle{Kind: NoDBForSnapshot, Index: resume}
-	case !hasDB && needed == 1:
-		return Obstacle{} // etcd builds a new db from the whole log
-	case !hasDB:
-		return Obstacle{Kind: NoDBNoSnapFile}
-	case m.Applied() < resume:
-		return Obstacle{Kind: DBBehindSnapshot, Index: resume}
-	case needed > resume+1 && m.IsDataDir:
-		return Obstacle{Kind: NoSnapshotForLog, Index: needed}
-	case needed > resume+1:
-		return Obstacle{Kind: SnapFileNotGiven}
-	case commit > m.Log.Last():
-		return Obstacle{Kind: CommitPastLog, Index: commit}
-	case m.Applied() > m.Log.Last():
-		return Obstacle{Kind: DBAheadOfLog}
-	case slices.Contains(m.DB.State.RemovedMembers, m.ID()):
-		return Obstacle{Kind: Removed}
+	case r.IsOfEtcd2():
+		return Obstacle{Kind: OfEtcd2}
+	case r.Log == nil && r.DB != nil && (r.DB.Saved || !r.LacksWAL):
+		steps = []func() Obstacle{s.checksum, s.openDB, s.restoreKeys, s.snapshotVersion}
+	case r.Log == nil || r.IsDataDir && !r.hasWALName():
+		steps = append(steps, s.restoreKeys, func() Obstacle { return s.lacksWAL() })
+	case r.DB == nil && !r.LacksDB:
+		return Obstacle{Kind: OnlyWAL}
+	case !r.IsDataDir && !r.LacksDB && r.isIncomplete(v):
+		steps = append(steps, s.restoreKeys, func() Obstacle { return Obstacle{Kind: NotGiven} })
+	default:
+		steps = append(steps, s.chooseSnapshot, s.v2Content, s.reachSnapshot, s.storageVersion, s.readLog,
+			s.startRaft, s.clusterVersion, s.restoreKeys, s.otherRows, s.replayV2, s.pairing, s.membership,
+			s.peers, s.dbAhead)
 	}
-	return Obstacle{}
+	var doubt Obstacle
+	for _, step := range steps {
+		found := step()
+		if found.IsFatal {
+			return found
+		}
+		if doubt = cmp.Or(doubt, found); found.Kind == BadWAL || found.Kind == BadPages && s.isAstray() {
+			break // the later steps would rest on a guess
+		}
+	}
+	return doubt
+}
+
+func (s *start) lacksWAL() Obstacle {
+	if len(s.Voters()) == 1 {
+		return Obstacle{Kind: LacksWAL}
+	}
+	return Obstacle{Kind: LacksWAL, Says: "member ... has already been bootstrapped"}
+}
+
+func fatal(kind Kind, says string, index uint64) Obstacle {
+	return Obstacle{Kind: kind, IsFatal: true, Says: says, Index: index}
+}
+
+// obstacleOf returns no obstacle for a step that passes.
+func obstacleOf(kind Kind, result boot.Result) Obstacle {
+	if result.Fate == boot.Passes {
+		return Obstacle{}
+	}
+	return Obstacle{Kind: kind, IsFatal: result.Fate == boot.Dies, Says: result.Says, Page: result.Page}
 }

@@ -104,9 +104,11 @@ var Codes = func() map[Code]Weight {
 		{Error, Inconclusive}: {FileUnreadable, ArchiveIncomplete},
 		{Warning, Consistent}: {
 			AuthMismatch, AlarmMismatch, MembershipMismatch, DuplicateMember, LeaseOrphaned, RequestUnknown,
-			MemberRemoved, MemberWiped, StartFails,
+			MemberWiped, StartFails,
 		},
-		{Info, Consistent}: {ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data},
+		{Info, Consistent}: {
+			ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data, MemberRemoved,
+		},
 	} {
 		for _, code := range group {
 			codes[code] = weight

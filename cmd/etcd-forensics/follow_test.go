@@ -48,7 +48,7 @@ var (
 	saysMove      = regexp.MustCompile(`Move the data dir (and the WAL dir )?of (\S+) aside`)
 	saysJoin      = regexp.MustCompile(`^Start (\S+) with these flags changed`)
 	saysStartNew  = regexp.MustCompile(`^Start (.*?), each with --data-dir set to its NAME(\S+?),? and (?:without any --wal-dir|--wal-dir to its NAME(\S+)):`)
-	saysNoCommand = regexp.MustCompile(`^Keep these copies|^Restart every client`)
+	saysNoCommand = regexp.MustCompile(`^Keep these copies|^Restart every client|^Upgrade etcd if`)
 )
 
 // plan runs recover on the stopped members, and again as long as it says to.

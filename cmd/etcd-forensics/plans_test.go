@@ -45,7 +45,7 @@ var stages = map[string]stage{
 	"replace beside a learner": {
 		members: 4, setUp: withLearner, altered: "m2", headline: "keep m1, m3 and m4. Rebuild m2.",
 	},
-	"replace a removed member":   {members: 3, trouble: removeM2, headline: replaceM2},
+	"replace a removed member":   {members: 3, trouble: removeM2, headline: "keep m1 and m3. m2 was removed"},
 	"replace a wiped member":     {members: 3, trouble: wipeM2, headline: replaceM2},
 	"replace one without a WAL":  {members: 3, trouble: loseWALOfM2, headline: replaceM2},
 	"replace with separate WALs": {members: 3, setUp: withSeparateWALs, altered: "m2", headline: replaceM2},
@@ -56,7 +56,7 @@ var stages = map[string]stage{
 		members: 3, setUp: withSmallQuota, trouble: fill, headline: "keep m1, m2 and m3. Nothing that was examined",
 	},
 	"restore one":                {members: 1, altered: "m1", headline: restoreNone},
-	"restore three":              {members: 3, altered: "m2 m3", headline: "keep the data of m1, and restore every member"},
+	"restore three":              {members: 3, altered: "m2 m3", headline: "keep the history of m1, up to revision 12, and restore"},
 	"restore with a learner":     {members: 4, setUp: withLearner, altered: "m1 m2 m3 m4", headline: restoreNone},
 	"restore with separate WALs": {members: 3, setUp: withSeparateWALs, altered: "m1 m2 m3", headline: restoreNone},
 	"restore with auth":          {members: 1, setUp: withAuth, altered: "m1", headline: restoreNone},
@@ -71,8 +71,8 @@ var stages = map[string]stage{
 	"go back with --bump": {
 		members: 1, trouble: deleteAll, flags: "--to-revision 8 --output out.db --bump", headline: "restore every member",
 	},
-	"bump a second time":     {members: 1, trouble: restoreBumped, flags: "--output out.db --bump", headline: "keep the data"},
-	"bump again, by etcdutl": {members: 1, trouble: restoreBumped, flags: "--output out.db", headline: "keep the data"},
+	"bump a second time":     {members: 1, trouble: restoreBumped, flags: "--output out.db --bump", headline: "keep the history"},
+	"bump again, by etcdutl": {members: 1, trouble: restoreBumped, flags: "--output out.db", headline: "keep the history"},
 }
 
 func withLearner(s *site) {

@@ -15,6 +15,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/startup"
 	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery/distribution"
@@ -85,7 +86,8 @@ func runRecover(s *invocation) error {
 	if err := errors.Join(snapshotErr, lostErr); err != nil {
 		return err
 	}
-	in, err := s.analyze(incident.Options{})
+	// A restore leaves the old files behind, so how other releases would take them is not asked.
+	in, err := s.analyze(incident.Options{Start: &startup.Question{IsQuick: request.Snapshot}})
 	if err != nil {
 		return err
 	}

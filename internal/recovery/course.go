@@ -21,6 +21,7 @@ type Action string
 const (
 	Choose  Action = "choose" // nothing, until the user names a side
 	Leave   Action = "none"
+	Mend    Action = "mend" // get a member with sound data to start
 	Disarm  Action = "disarm"
 	Replace Action = "replace"
 	Restore Action = "restore"
@@ -95,12 +96,25 @@ func (c *Course) action() Action {
 		return Restore
 	case isUnharmed && (c.IsCorrupt || c.IsFull):
 		return Disarm
+	case isUnharmed && len(c.Stuck) > 0:
+		return Mend
 	case isUnharmed:
 		return Leave
 	case quorum != nil && quorum.Holds:
 		return Replace
 	}
 	return Restore
+}
+
+// MayBeNeedless reports whether the plan restores only for want of members that were not examined.
+func (c *Course) MayBeNeedless() bool {
+	quorum := c.Quorum()
+	return c.Action == Restore && !c.Snapshot && (quorum == nil || quorum.MayHold)
+}
+
+// HasOnlyBadBackups reports whether no member was given, and no backup that can be restored as it is.
+func (c *Course) HasOnlyBadBackups() bool {
+	return len(c.Good)+len(c.Bad) == 0 && c.State != nil && len(c.State.Shortfalls) > 0 && c.Base.Log == nil
 }
 
 // GoesBack reports whether the restore is to an earlier point that the user chose.

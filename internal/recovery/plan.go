@@ -35,8 +35,10 @@ type Plan struct {
 	Good, Bad []*incident.Member
 	// Live are those of Good whose copies look taken while they ran, and so vouch for nothing.
 	Live []*incident.Member
-	// Removed and Wiped are those of Bad that the cluster has dropped, or that have lost their log.
-	Removed, Wiped []*incident.Member
+	// Stuck are those of Good on which some release will not start until something is mended.
+	Stuck []*incident.Member
+	// Removed are those of Bad that the cluster has dropped.
+	Removed []*incident.Member
 
 	newest *incident.Member // has the kept side's latest membership and alarms
 }

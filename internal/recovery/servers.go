@@ -6,6 +6,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/startup"
 )
 
 // sortServers decides which members can stay.
@@ -22,11 +23,11 @@ func (p *Plan) sortServers(in *incident.Incident, suspects []*incident.Member) {
 		case p.hasSuccessor(m):
 		case p.hasRemoved(m):
 			p.Bad, p.Removed = append(p.Bad, m), append(p.Removed, m)
-		case p.isWiped(m):
-			p.Bad, p.Wiped = append(p.Bad, m), append(p.Wiped, m)
 		case m.LooksLive() && !in.IsWrong(m) && (isKept || !in.TakesASide(m)):
 			p.Good, p.Live = append(p.Good, m), append(p.Live, m)
-		case isKept && !hasBadFiles:
+		case isKept && isMendable(in, m):
+			p.Good, p.Stuck = append(p.Good, m), append(p.Stuck, m)
+		case isKept && !hasBadFiles && !in.Starts[m].Fails() && len(in.Standing(m).KnownBy) == 0:
 			p.Good = append(p.Good, m)
 		default:
 			p.Bad = append(p.Bad, m)
@@ -73,13 +74,18 @@ func (p *Plan) hasSuccessor(m *incident.Member) bool {
 	})
 }
 
-// isWiped reports whether a member's log holds only the founding entries, although the cluster has seen
-// that member start. Client URLs are published through the log, so it once had more.
-func (p *Plan) isWiped(m *incident.Member) bool {
-	peer, _ := p.newest.Peer(m.ID())
-	isOnlyFounded := m.OwnLog() != nil && m.RestoredAt() == 0 && !m.HasLogDamage() &&
-		m.Log.First() == 1 && m.Log.Last() == uint64(len(m.Roster)) && m.Applied() <= m.Log.Last()
-	return isOnlyFounded && m != p.newest && len(peer.ClientURLs) > 0
+// isMendable reports whether what stops a member lies in its release or in the names of its files, so
+// that its data need not be replaced.
+func isMendable(in *incident.Incident, m *incident.Member) bool {
+	ofRelease := []startup.Kind{
+		startup.CutRecord, startup.LargeEntry, startup.PurgedLog, startup.OrphanSnap, startup.Downgrade,
+		startup.SkipsLine, startup.V2Content, startup.V2Request, startup.V2Attributes,
+		startup.ZombieVoters, startup.TooManyLearners, startup.NotInDB,
+	}
+	worst := in.Starts[m].Worst()
+	isMisnamed := m.IsDBMisnamed() || len(m.MisnamedSegments()) > 0
+	hasSoundBytes := m.DB != nil && len(m.DB.Damage) == 0 && m.DB.Break == 0 && !m.HasLogDamage()
+	return worst.IsFatal && hasSoundBytes && (slices.Contains(ofRelease, worst.Kind) || isMisnamed)
 }
 
 // Quorum is whether the good members that were examined can carry the cluster.

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
@@ -30,6 +32,10 @@ type Options struct {
 	File string
 	// Shortfalls are the ways in which the state to restore is not exact.
 	Shortfalls []string
+	// Fixes are the releases that fix the known bugs which the faults fit.
+	Fixes []string
+	// Starts has the remedies for members that will not start.
+	Starts map[*incident.Member]diagnose.Startup
 }
 
 // procedure is one distribution's way to do each action.
@@ -61,8 +67,11 @@ func Steps(course *recovery.Course, options Options) []Step {
 	w := &writer{Course: course, policy: options.Policy, steps: []Step{}}
 	p := w.procedure()
 	w.askForEvidence()
+	if course.Action != recovery.Restore {
+		w.mend(options.Starts)
+	}
 	switch course.Action {
-	case recovery.Choose, recovery.Leave:
+	case recovery.Choose, recovery.Leave, recovery.Mend:
 		return w.steps
 	case recovery.Disarm:
 		p.disarm()
@@ -76,6 +85,9 @@ func Steps(course *recovery.Course, options Options) []Step {
 		p.restore()
 	}
 	p.check()
+	if len(options.Fixes) > 0 {
+		w.add("Upgrade etcd if it lacks the fix in " + prose.And(options.Fixes) + ", or this can happen again.")
+	}
 	if len(w.placeholders) > 0 {
 		w.steps = slices.Insert(w.steps, 0, Step{Commands: []string{}, Text: "Fill in " + prose.And(w.placeholders) +
 			" in the steps below, from the cluster's configuration or member list: no file that was given has " +
@@ -118,17 +130,31 @@ func (w *writer) askForEvidence() {
 			"stopped, or save a snapshot of it, and run this again.", prose.And(crosscheck.Names(w.Live))))
 	}
 	switch quorum := w.Quorum(); {
-	case w.Snapshot || quorum == nil || quorum.Holds || !quorum.MayHold && w.Action == recovery.Restore:
-	case w.Action == recovery.Restore:
+	case w.MayBeNeedless():
 		w.add("Run this again with the other members too. Go on only if they are lost or wrong.")
-	case len(w.Live) == 0:
+	case w.Action != recovery.Restore && quorum != nil && !quorum.Holds && len(w.Live) == 0:
 		w.add("Run this again with the other members too. If they are lost for good, add --output FILE " +
 			"for a snapshot and the steps to restore it.")
 	}
 }
 
+// mend gets the good members running, which every later step needs.
+func (w *writer) mend(starts map[*incident.Member]diagnose.Startup) {
+	for _, m := range w.Stuck {
+		w.add(fmt.Sprintf("If %s does not start: %s", m.Name, starts[m].Remedy))
+	}
+}
+
 func (w *writer) keepOriginals() {
-	w.add("Keep these copies, and whatever is moved aside below, until the cluster is verified.")
+	text := "Keep these copies, and whatever is moved aside below, until the cluster is verified."
+	damaged := slices.DeleteFunc(slices.Clone(w.Bad), func(m *incident.Member) bool {
+		return !m.HasLogDamage() && (m.DB == nil || len(m.DB.Damage) == 0)
+	})
+	if w.Action == recovery.Restore && len(damaged) > 0 {
+		text += " Do not start etcd on the files of " + prose.And(crosscheck.Names(damaged)) +
+			" again: it can overwrite what is left."
+	}
+	w.add(text)
 }
 
 // obtainSnapshot leads to a file that can be restored safely, and reports whether there can be one.
@@ -148,7 +174,8 @@ func (w *writer) obtainSnapshot(options Options) bool {
 			"--output %s --bump --allow-loss.", strings.Join(options.Shortfalls, "; "), w.file))
 	case !w.Snapshot:
 		w.file, w.hasBump = "recovered.db", true
-		w.add("Write a snapshot: run this command again with --output " + w.file + " --bump.")
+		w.add(fmt.Sprintf("Write a snapshot, which will be exact up to revision %d: run this command again with "+
+			"--output %s --bump.", w.State.Keys.Head, w.file))
 	case !w.Bump && !canBumpLater:
 		unbumped := w.file
 		w.file, w.hasBump = "bumped-"+filepath.Base(w.file), true

@@ -17,13 +17,7 @@ func (p *Text) Recovery(r *report.Recovery) {
 	} else {
 		p.headline("PLAN", r.Summary)
 	}
-	if len(r.Causes) > 0 {
-		p.blank()
-	}
-	for _, cause := range r.Causes {
-		p.row("Why", cause.Message)
-		p.row("Known bug", bugText(cause.KnownBug))
-	}
+	p.causes(r)
 	// The losses are counted between the members' newest states, which going back does not keep.
 	if len(r.Choices) > 1 && !r.GoesBack {
 		for _, choice := range r.Choices {
@@ -58,6 +52,32 @@ func (p *Text) Recovery(r *report.Recovery) {
 	}
 	p.blank()
 	p.line("Nothing was run, and no input file was changed.")
+}
+
+// causes prints what several members have in common only once.
+func (p *Text) causes(r *report.Recovery) {
+	if len(r.Causes) > 0 {
+		p.blank()
+	}
+	said := map[string]bool{}
+	for _, cause := range r.Causes {
+		for _, row := range [][2]string{
+			{"Why", cause.Message}, {"  Inferred", cause.Inferred}, {"  Known bug", bugText(cause.KnownBug)},
+		} {
+			if !said[row[1]] {
+				p.row(row[0], row[1])
+			}
+			said[row[1]] = true
+		}
+	}
+	var starts []report.Member
+	for _, start := range r.Starts {
+		if said[bugText(start.Startup.KnownBug)] {
+			start.Startup.KnownBug = nil
+		}
+		starts = append(starts, report.Member{Name: start.Member, Startup: &start.Startup})
+	}
+	p.startups(starts)
 }
 
 func quorumVerdict(r *report.Recovery) string {

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
@@ -13,40 +12,59 @@ import (
 type Cause struct {
 	Members  []string           `json:"members"`
 	Message  string             `json:"message"`
+	Inferred string             `json:"inferred,omitempty"`
 	KnownBug *diagnose.KnownBug `json:"known_bug"`
 }
 
-func (v *view) causes(diagnosis diagnose.Result, course *recovery.Course) []Cause {
+func (v *view) causes(diagnosis diagnose.Result) []Cause {
 	var causes []Cause
+	if diagnosis.Verdict == diagnose.Inconclusive {
+		causes = append(causes, Cause{Members: []string{}, Message: "Inconclusive: " + diagnosis.Summary})
+	}
 	for _, f := range diagnosis.Findings {
-		if f.Code == diagnose.MemberRemoved || f.Code == diagnose.MemberWiped || f.Code == diagnose.StartFails {
-			continue // worded below
-		}
-		cause := Cause{Members: f.Members, Message: f.Message, KnownBug: f.KnownBug}
-		// The next step for an error is this plan.
-		if f.Severity != diagnose.Error {
+		cause := Cause{Members: f.Members, Message: f.Message, Inferred: f.Inferred, KnownBug: f.KnownBug}
+		// The next step for an error, or for a member's standing, is this plan.
+		isOfStanding := f.Code == diagnose.MemberRemoved || f.Code == diagnose.MemberWiped
+		if f.Severity != diagnose.Error && !isOfStanding {
 			cause.Message = prose.Sentences(f.Message, f.Next)
 		}
-		if f.Severity != diagnose.Info || f.KnownBug != nil {
+		if f.Code != diagnose.StartFails && (f.Severity != diagnose.Info || f.KnownBug != nil || isOfStanding) {
 			causes = append(causes, cause)
 		}
 	}
-	for _, m := range v.Members {
-		message := ""
-		switch start := diagnosis.Starts[m]; {
-		case slices.Contains(course.Removed, m):
-			message = m.Name + " was removed from the cluster, and can come back only with an empty data dir."
-		case slices.Contains(course.Wiped, m):
-			message = m.Name + " holds only a bootstrap, although the cluster has seen it run: its data was lost."
-		case start.Outcome == diagnose.Fails && !slices.Contains(course.Live, m):
-			message = fmt.Sprintf("etcd refuses %s with %q.", m.Name, start.EtcdSays)
-			if start.EtcdSays == "" {
-				message = "etcd does not start on " + m.Name + "."
-			}
-		default:
-			continue
-		}
-		causes = append(causes, Cause{Members: []string{m.Name}, Message: message})
-	}
 	return limited(causes, v.limit)
+}
+
+func fixes(diagnosis diagnose.Result) (releases []string) {
+	for _, f := range diagnosis.Findings {
+		if f.Severity == diagnose.Error && f.KnownBug != nil && !slices.Contains(releases, f.KnownBug.FixedIn) {
+			releases = append(releases, f.KnownBug.FixedIn)
+		}
+	}
+	return releases
+}
+
+// MemberStart is whether etcd starts on a member.
+type MemberStart struct {
+	Member  string           `json:"member"`
+	Startup diagnose.Startup `json:"startup"`
+}
+
+// starts has the members on which etcd may die. Where the plan finds nothing to do, the trouble may be
+// another release, so it has those answers too.
+func (v *view) starts(diagnosis diagnose.Result, course *recovery.Course) []MemberStart {
+	starts := []MemberStart{}
+	for _, m := range v.Members {
+		start := diagnosis.Starts[m]
+		mayDie := start.Outcome == diagnose.Fails || start.Outcome == diagnose.Unsure && start.EtcdSays != ""
+		switch {
+		case slices.Contains(course.Live, m):
+		case mayDie:
+			start.Remedy, start.OtherReleases = "", []diagnose.Prediction{} // the steps have it
+			starts = append(starts, MemberStart{m.Name, start})
+		case course.Action == recovery.Leave && len(course.Live) == 0 && len(start.OtherReleases) > 0:
+			starts = append(starts, MemberStart{m.Name, start})
+		}
+	}
+	return starts
 }

@@ -22,14 +22,15 @@ type Recovery struct {
 	Keep    []string `json:"keep"`
 	Rebuild []string `json:"rebuild"`
 	// LooksLive lists the kept members whose copies look taken while they ran.
-	LooksLive      []string  `json:"looks_live"`
-	GoesBack       bool      `json:"goes_back"`
-	NeedsChoice    bool      `json:"needs_choice"`
-	BothSidesWrote bool      `json:"both_sides_wrote"`
-	Causes         []Cause   `json:"causes"`
-	Choices        []Choice  `json:"choices"`
-	Quorum         *Quorum   `json:"quorum"`
-	Snapshot       *Snapshot `json:"snapshot"`
+	LooksLive      []string      `json:"looks_live"`
+	GoesBack       bool          `json:"goes_back"`
+	NeedsChoice    bool          `json:"needs_choice"`
+	BothSidesWrote bool          `json:"both_sides_wrote"`
+	Causes         []Cause       `json:"causes"`
+	Starts         []MemberStart `json:"starts"`
+	Choices        []Choice      `json:"choices"`
+	Quorum         *Quorum       `json:"quorum"`
+	Snapshot       *Snapshot     `json:"snapshot"`
 	// Bump is null unless the snapshot holds one.
 	Bump         *Bump            `json:"bump"`
 	Distribution Distribution     `json:"distribution"`
@@ -92,7 +93,7 @@ func NewRecovery(
 		SchemaVersion: SchemaVersion, Verdict: diagnosis.Verdict, Action: course.Action, GoesBack: course.GoesBack(),
 		NeedsChoice: course.Base == nil, BothSidesWrote: course.BothSidesWrote(),
 		Keep: keptNames(course), Rebuild: crosscheck.Names(course.Bad), LooksLive: crosscheck.Names(course.Live),
-		Causes: v.causes(diagnosis, course), Choices: []Choice{}, Snapshot: snapshot,
+		Causes: v.causes(diagnosis), Starts: v.starts(diagnosis, course), Choices: []Choice{}, Snapshot: snapshot,
 		Distribution: distributionOf(course.Distribution),
 	}
 	for _, choice := range course.Choices {
@@ -106,7 +107,7 @@ func NewRecovery(
 		slices.Sort(r.Rebuild)
 	}
 	r.Summary = r.summary(course)
-	steps := procedure.Options{Policy: v.policy, File: file}
+	steps := procedure.Options{Policy: v.policy, File: file, Starts: diagnosis.Starts, Fixes: fixes(diagnosis)}
 	if course.State != nil {
 		steps.Shortfalls = Shortfalls(course.State)
 	}
@@ -137,7 +138,10 @@ func (r *Recovery) summary(course *recovery.Course) string {
 	case recovery.Choose:
 		return "the evidence cannot say which side is right. Weigh the losses below, then run again with --keep NAME."
 	case recovery.Replace:
-		return fmt.Sprintf("%s Rebuild %s.", keep, prose.And(r.Rebuild))
+		return prose.Sentences(keep, rebuildText(course))
+	case recovery.Mend:
+		return fmt.Sprintf("%s Nothing needs rebuilding or restoring, but etcd may not start on %s until that is mended.",
+			keep, prose.And(crosscheck.Names(course.Stuck)))
 	case recovery.Disarm:
 		return keep + " Nothing that was examined needs rebuilding, but an alarm must be disarmed."
 	case recovery.Leave:
@@ -145,9 +149,40 @@ func (r *Recovery) summary(course *recovery.Course) string {
 			return fmt.Sprintf("change nothing yet. %s %s copied while running, which shows no fault of the member.",
 				prose.And(r.LooksLive), prose.Pick(len(r.LooksLive), "looks", "look"))
 		}
-		return keep + " Nothing that was examined needs rebuilding."
+		if r.Verdict == diagnose.Inconclusive {
+			return keep + " Nothing is shown to need rebuilding, but the evidence is too thin to vouch for it."
+		}
+		return prose.Sentences(keep, "Nothing that was examined needs rebuilding.", r.upgradeText())
 	}
 	return r.restoreSummary(course)
+}
+
+// upgradeText warns of a next release that refuses a member, since a failed upgrade may be why the user asks.
+func (r *Recovery) upgradeText() string {
+	for _, start := range r.Starts {
+		for _, other := range start.Startup.OtherReleases {
+			if !other.IsRollback && other.Outcome == diagnose.Fails && other.Release != nil {
+				return fmt.Sprintf("But etcd %s will not start on %s: see the remedy.", *other.Release, start.Member)
+			}
+		}
+	}
+	return ""
+}
+
+// rebuildText sets removed members apart, because the removal may have been meant.
+func rebuildText(course *recovery.Course) string {
+	var rebuild, readd string
+	broken := slices.DeleteFunc(slices.Clone(course.Bad), func(m *incident.Member) bool {
+		return slices.Contains(course.Removed, m)
+	})
+	if len(broken) > 0 {
+		rebuild = "Rebuild " + prose.And(crosscheck.Names(broken)) + "."
+	}
+	if n := len(course.Removed); n > 0 {
+		readd = fmt.Sprintf("%s %s removed from the cluster: if that was not meant, add %s again with an empty data dir.",
+			prose.And(crosscheck.Names(course.Removed)), prose.Pick(n, "was", "were"), prose.Pick(n, "it", "each"))
+	}
+	return prose.Sentences(rebuild, readd)
 }
 
 func (r *Recovery) restoreSummary(course *recovery.Course) string {
@@ -155,8 +190,7 @@ func (r *Recovery) restoreSummary(course *recovery.Course) string {
 	if r.Snapshot != nil {
 		restore = "restore every member from " + r.Snapshot.File
 	}
-	isOpen := r.Snapshot == nil && r.Quorum != nil && r.Quorum.MayHold
-	if isOpen {
+	if course.MayBeNeedless() {
 		restore += ", unless the members that were not examined are good"
 	}
 	switch {
@@ -164,10 +198,13 @@ func (r *Recovery) restoreSummary(course *recovery.Course) string {
 		return fmt.Sprintf("%s, to go back to revision %d. Every later write is undone.", restore, r.Snapshot.Revision)
 	case course.Refusal != nil:
 		return "these files are not enough to restore from. Add a backup or another member."
+	case r.Snapshot == nil && course.HasOnlyBadBackups():
+		return course.Base.Name + " cannot be restored as it is. Use an older backup, or a member's data dir. " +
+			"Failing that, restore what can be read of it."
 	case len(r.Keep) == 0:
 		return "none of these dbs can be kept as it is. R" + restore[1:] + "."
 	}
-	return fmt.Sprintf("keep the data of %s, and %s.", prose.And(r.Keep), restore)
+	return fmt.Sprintf("keep the history of %s, up to revision %d, and %s.", prose.And(r.Keep), course.State.Keys.Head, restore)
 }
 
 func (v *view) choice(choice *recovery.Choice, isKept bool) Choice {

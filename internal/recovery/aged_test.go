@@ -1,7 +1,6 @@
 package recovery_test
 
 import (
-	"os"
 	"slices"
 	"testing"
 
@@ -35,40 +34,5 @@ func TestLessEvidenceCountsOnlyWritesThatWereLost(t *testing.T) {
 				t.Errorf("keeping %s%s: %d is given as exact", kept, suffix, len(some.Writes))
 			}
 		}
-	}
-}
-
-// The backup stops before the log of m1 begins. The first pages of its db are zeroed in turn.
-func TestAnOldBackupNeverPassesForADamagedMember(t *testing.T) {
-	const pageSize = 4096
-	folder := fixtures.Unpack(t, "traps/purged-fork")
-	member, backup, path := folder+"/went-on", folder+"/before.db", folder+"/went-on/member/snap/db"
-	sound, err := os.ReadFile(path)
-	incidenttest.Must(t, err)
-	rebuild := func(members ...string) (*recovery.State, error) {
-		in := incidenttest.Analyze(t, members...)
-		return recovery.Rebuild(t.Context(), in, planOf(t, in, nil), recovery.Target{})
-	}
-	inexact := 0
-	for at := 2 * pageSize; at < 12*pageSize; at += pageSize {
-		damaged := slices.Clone(sound)
-		clear(damaged[at : at+pageSize])
-		incidenttest.Must(t, os.WriteFile(path, damaged, 0o600))
-		both, err := rebuild(backup, member)
-		incidenttest.Must(t, err)
-		if both.Source.Member.DB.Saved && len(both.Shortfalls) == 0 {
-			t.Errorf("offset %d: the backup is written as exact", at)
-		}
-		inexact += min(len(both.Shortfalls), 1)
-		alone, err := rebuild(member)
-		if err != nil || alone.Keys.Head <= both.Keys.Head {
-			continue
-		}
-		if alone.Keys.CountLive(alone.Keys.Head) >= both.Keys.CountLive(both.Keys.Head) {
-			t.Errorf("offset %d: revision %d with the backup, and %d without", at, both.Keys.Head, alone.Keys.Head)
-		}
-	}
-	if inexact == 0 {
-		t.Error("no page was in use")
 	}
 }

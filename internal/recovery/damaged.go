@@ -2,38 +2,39 @@ package recovery
 
 import (
 	"context"
+	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
-	"github.com/etcd-forensics/etcd-forensics/internal/recovery/rescue"
 )
 
 // mostCommits is how many other commits of a db are tried. Each costs a pass over the file.
 const mostCommits = 4
 
-// withDB returns the base with another db, of which nothing is proved.
-func (f *finder) withDB(db *member.Backend) *incident.Member {
-	files, m := *f.base.Member, &incident.Member{}
+// withDB returns a member with another db, of which nothing is proved.
+func withDB(of *incident.Member, db *member.Backend) *incident.Member {
+	files, m := *of.Member, &incident.Member{}
 	files.DB, files.Pairing, m.Member = db, member.Paired, &files
 	return m
 }
 
-// usableLog is the base's log, even if a damaged db seemed not to belong to it.
-func (f *finder) usableLog() *raftlog.Log {
-	if !f.base.HasPayloads() || f.base.Pairing == member.NoCommonMember {
+// usableLog is a member's log, even if a damaged db seemed not to belong to it; or nil.
+func usableLog(m *incident.Member) *raftlog.Log {
+	if !m.HasPayloads() || m.Pairing == member.NoCommonMember {
 		return nil
 	}
-	return f.base.Log
+	return m.Log
 }
 
 // otherCommit starts from another commit in the base's db file, if the log bears it out and leads on from it.
 // Otherwise it returns the commit that shows the most records, if any does.
 func (f *finder) otherCommit(ctx context.Context) (exact *Source, fullest *member.Backend, err error) {
-	if !f.base.HasValues() || f.believeBase {
+	if !f.base.HasValues() || f.believeBase || f.base.DB.Saved && isWhole(f.base) {
 		return nil, nil, nil
 	}
 	commits, err := load.OtherCommits(ctx, f.base.DB)
@@ -44,16 +45,44 @@ func (f *finder) otherCommit(ctx context.Context) (exact *Source, fullest *membe
 		if exact, err = f.startFrom(ctx, commit); exact != nil || err != nil {
 			return exact, nil, err
 		}
-		if commit.Break == 0 && (fullest == nil || commit.History.Len() > fullest.History.Len()) {
+		if commit.Break == 0 && (fullest == nil || isFuller(commit.History, fullest.History)) {
 			fullest = commit
 		}
 	}
 	return nil, fullest, err
 }
 
+// lookForLaterCommit handles a db that has lost a meta page or its position. Its file may then hold a commit
+// that an exact finding does not reach. That becomes the source if it continues the db, and else a piece.
+func (f *finding) lookForLaterCommit(ctx context.Context) error {
+	base := f.base
+	lacksMeta := func(d bolt.Damage) bool { return d.Kind == bolt.OneMeta }
+	if f.target != (Target{}) || !base.HasValues() || base.HasState() && !slices.ContainsFunc(base.DB.Damage, lacksMeta) {
+		return nil
+	}
+	commits, err := load.OtherCommits(ctx, base.DB)
+	if err != nil || len(commits) == 0 || commits[0].State.ConsistentIndex <= f.reach() {
+		return err
+	}
+	if err := load.ReadHistory(ctx, commits[0], f.in.Table); err != nil {
+		return err
+	}
+	m := withDB(base, commits[0])
+	if isWhole(base) && isWhole(m) && keyspace.Compare(base.DB.History, m.DB.History).Differs == 0 {
+		f.source = &Source{Kind: OtherCommit, Member: m, Start: logcheck.CheckpointAtHead(m.Member, f.entries)}
+	} else if !base.HasState() {
+		f.piece, err = f.pieceOf(ctx, commits[0])
+	}
+	return err
+}
+
+func isFuller(a, b *keyspace.History) bool {
+	return len(b.Lost) > 0 && (len(a.Lost) == 0 || a.Len() > b.Len())
+}
+
 func (f *finder) startFrom(ctx context.Context, commit *member.Backend) (*Source, error) {
-	m, entries := f.withDB(commit), f.entries
-	if log := f.usableLog(); entries.Last == 0 && log != nil {
+	m, entries := withDB(f.base, commit), f.entries
+	if log := usableLog(f.base); entries.Last == 0 && log != nil {
 		entries = raftlog.Covering(log.Last(), log)
 	}
 	if !m.HasKeys() || commit.Break != 0 || entries.Last < max(m.Applied(), f.base.Applied()) {
@@ -72,31 +101,4 @@ func (f *finder) startFrom(ctx context.Context, commit *member.Backend) (*Source
 	}
 	f.entries, m.Own = entries, check
 	return &Source{Kind: OtherCommit, Member: m, Start: start}, nil
-}
-
-// rescued puts together what is left of the base, with the fullest other commit of its db, or nil. It
-// returns nil if there is no key.
-func (f *finder) rescued(ctx context.Context, commit *member.Backend) (source *Source, err error) {
-	db := f.base.DB
-	switch {
-	case db == nil || db.History.Len() > 0:
-	case commit != nil && commit.History.Len() > 0:
-		db, err = load.WithLostFrom(ctx, commit, commit.History.Head+1)
-	case len(db.History.Lost) == 0: // an empty tree, which the log contradicts
-		db, err = load.WithLostFrom(ctx, db, 1)
-	}
-	if err != nil {
-		return nil, err
-	}
-	found, err := rescue.Keys(ctx, rescue.Remains{Table: f.in.Table, DB: db, Log: f.usableLog()})
-	if err != nil || found.Keys.Len() == 0 {
-		return nil, err
-	}
-	keys := keyspace.AtRevision{History: found.Keys, Revision: found.Keys.Head}
-	source = &Source{Kind: Rescued, Doubtful: found.Doubtful}
-	source.Start = &logcheck.Checkpoint{Index: found.Index, Keys: keys, Control: found.Control}
-	if db != nil {
-		source.Member = f.withDB(db)
-	}
-	return source, nil
 }

@@ -9,5 +9,6 @@
 //
 //  1. Members are ranked by what the logs prove, never by majority, leadership or revision.
 //  2. Where the evidence cannot choose, the Plan has no Base, and the user must.
-//  3. A State is exact, or else lists as a [Shortfall] each way in which it is not.
+//  3. A State is exact, or else lists as a [Shortfall] each way in which it is not, and every key in doubt.
+//  4. A source is passed over only for one that goes further. Where none is exact, package rescue pools them all.
 package recovery

@@ -40,7 +40,8 @@ type Plan struct {
 	// Removed are those of Bad that the cluster has dropped.
 	Removed []*incident.Member
 
-	newest *incident.Member // has the kept side's latest membership and alarms
+	newest   *incident.Member // has the kept side's latest membership and alarms
+	isChosen bool             // the user named the Base
 }
 
 // NewPlan weighs members that were analysed together. suspects are wrong or damaged; keep is the
@@ -140,7 +141,7 @@ func (p *Plan) choose(ctx context.Context, in *incident.Incident, keep *incident
 	})
 	switch {
 	case keep != nil:
-		p.Base, p.Kept = keep, p.choiceOf(in, keep)
+		p.Base, p.Kept, p.isChosen = keep, p.choiceOf(in, keep), true
 	case len(p.Choices) > 0 && !p.Choices[0].IsWrong:
 		if len(p.Choices) == 1 || p.Choices[1].IsWrong {
 			p.Kept, p.Base = p.Choices[0], p.Choices[0].Members[0]

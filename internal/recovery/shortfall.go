@@ -16,6 +16,8 @@ const (
 	BadChecksum                                  // of the Source's member
 	KnownWrong                                   // the Source's member is, and no log reaches back to its fault
 	EntriesMissing                               // Entries are in no log
+	EntriesBridged                               // the same, but later ones were applied by guess
+	MostlyV2                                     // see State.V2
 	LogEndUnreadable                             // after Index
 	UnknownRequest                               // at Index, before which the state stops
 	GuessedOutcomes                              // of writes that Variants decide
@@ -23,6 +25,7 @@ const (
 	AuthChangesLeftOut                           // after entry Index
 	GuessedTTLs                                  // of Count leases, which get FallbackTTL
 	NoDB                                         // keys, users and roles from before the log are lost
+	UnplacedDB                                   // that of Member shows no position, and may be newer than the backup
 	LaterWrites                                  // Member holds some, and no log leads there
 )
 

@@ -2,8 +2,6 @@ package recovery
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
@@ -19,13 +17,14 @@ type SourceKind int
 
 // The kinds of source, in the order in which they are tried.
 const (
-	SoundDB     SourceKind = iota + 1 // a member's db as it is
-	PatchedDB                         // a damaged db, with its holes filled by peers
-	EmptyStore                        // nothing, as the log is whole
-	EarlierDB                         // a member's db at an earlier revision
-	OtherCommit                       // another commit in a damaged db's file
-	Remains                           // a db that is wrong or damaged, as far as it can be read
-	Rescued                           // the pages and the log of a member whose db has holes, or is gone
+	SoundDB      SourceKind = iota + 1 // a member's db as it is
+	PatchedDB                          // a damaged db, with its holes filled by peers
+	EmptyStore                         // nothing, as the log is whole
+	EarlierDB                          // a member's db at an earlier revision
+	HeldRevision                       // the same, where no log shows the entry
+	OtherCommit                        // another commit in a damaged db's file
+	Remains                            // a db that is wrong or damaged, as far as it can be read
+	Rescued                            // the pages and the log of a member whose db has holes, or is gone
 )
 
 // Source is a state from which the log leads to the one wanted.
@@ -33,11 +32,17 @@ type Source struct {
 	Kind SourceKind
 	// Member has the db, which also supplies password hashes and lease TTLs; nil if there is none.
 	Member *incident.Member
-	// Fillers are the peers that filled the holes of a PatchedDB.
+	// Owner is set if Member is made up: it is the member in whose file that db was found.
+	Owner *incident.Member
+	// Fillers are the peers and backups that filled holes of its db.
 	Fillers []*incident.Member
 	Start   *logcheck.Checkpoint
 	// Doubtful lists the keys of a Rescued start that are not proved.
 	Doubtful []keyspace.KeyID
+	// HasFollowedLog is set if a Rescued start draws on entries.
+	HasFollowedLog bool
+	// Bridged are the entries that a Rescued start has passed over, because no db or log holds them.
+	Bridged raftlog.Run
 }
 
 // finder picks the source, trying the exact ones first.
@@ -48,40 +53,8 @@ type finder struct {
 	target  Target
 	// believeBase is set if the user chose the base although it is proved wrong.
 	believeBase bool
-}
-
-func (f *finder) find(ctx context.Context) (*Source, error) {
-	source := f.best()
-	if source != nil && source.Kind != Remains && f.leadsOn(source) {
-		return source, nil
-	}
-	exact, commit, err := f.otherCommit(ctx)
-	if exact != nil || err != nil {
-		return exact, err
-	}
-	past, lacking, err := f.compactedPast(ctx)
-	if past == nil && err == nil && f.needsRescue(source) {
-		past, err = f.rescued(ctx, commit)
-	}
-	if source = cmp.Or(past, source); source != nil || err != nil {
-		return source, err
-	}
-	if lacking != "" && f.target != (Target{}) {
-		return nil, fmt.Errorf("that point is compacted on %s, and %s; add a backup from before it", f.base.Name, lacking)
-	}
-	if f.target != (Target{}) && f.base.HasKeys() {
-		return nil, fmt.Errorf("that point is compacted on %s, and neither a backup from before it "+
-			"nor a log from the cluster's start was given", f.base.Name)
-	}
-	return nil, fmt.Errorf("%s has no usable db and its log does not reach back to the cluster's start; "+
-		"add a backup or another member", f.base.Name)
-}
-
-// needsRescue reports whether the base's db lacks keys, and no other source has them.
-func (f *finder) needsRescue(best *Source) bool {
-	db := f.base.DB
-	lacksKeys := db == nil || len(db.History.Lost) > 0 || db.History.Len() == 0
-	return lacksKeys && f.target == (Target{}) && (best == nil || best.Kind == Remains)
+	// isChosen is set if the user chose the base, so that no other member may take its place.
+	isChosen bool
 }
 
 // best returns the first source from which the log leads on, or else the newest; or nil.
@@ -97,7 +70,7 @@ func (f *finder) best() *Source {
 		}
 	}
 	remains := f.remains()
-	if stranded == nil || remains != nil && remains.improvesOn(stranded.Start.Keys.History) {
+	if stranded == nil || remains != nil && remains.Start.Keys.Revision > stranded.Start.Keys.Revision {
 		return remains
 	}
 	return stranded
@@ -112,14 +85,6 @@ func (f *finder) stopsBeforeBase(s *Source) bool {
 	return f.target == (Target{}) && max(s.Start.Index, f.entries.Last) < f.base.Applied()
 }
 
-// improvesOn reports whether the remains of a db are newer than a history, and have not lost so much
-// that they hold fewer keys.
-func (s *Source) improvesOn(older *keyspace.History) bool {
-	keys := s.Start.Keys.History
-	isPoorer := len(s.Member.DB.History.Lost) > 0 && keys.CountLive(keys.Head) < older.CountLive(older.Head)
-	return keys.Head > older.Head && !isPoorer
-}
-
 // relatives returns the base and the members that are known to share its history.
 func (f *finder) relatives() []*incident.Member {
 	others := f.in.PeersWhere(f.base, func(m *incident.Member, pair *crosscheck.Pair) bool {
@@ -132,6 +97,25 @@ func (f *finder) relatives() []*incident.Member {
 		return pair.Relation == crosscheck.SameLog || fitsLog
 	})
 	return append([]*incident.Member{f.base}, others...)
+}
+
+// rivals returns, the furthest first, the members that nothing sets against the base's history. Unlike
+// relatives, they need not be tied to it.
+func (f *finder) rivals() []*incident.Member {
+	rivals := f.in.PeersWhere(f.base, func(m *incident.Member, pair *crosscheck.Pair) bool {
+		isRefuted := pair.Disagrees() || pair.CountsApart() || pair.IsAtOddsWithLog()
+		// A restore counts entries anew, so nothing would say where a backup lies.
+		isUnplaced := pair.Relation != crosscheck.SameLog && f.base.RestoredAt()+m.RestoredAt() != 0
+		isWrong := f.in.IsWrong(m) && m.DB.History.Len() > 0
+		return (m.HasValues() || m.HasPayloads()) && !f.believeBase && !isWrong && !isRefuted && !isUnplaced
+	})
+	slices.SortStableFunc(rivals, func(a, b *incident.Member) int { return cmp.Compare(b.Applied(), a.Applied()) })
+	return rivals
+}
+
+// olderDBs returns the rivals that show keys.
+func (f *finder) olderDBs() []*incident.Member {
+	return slices.DeleteFunc(f.rivals(), func(m *incident.Member) bool { return !m.HasKeys() || !m.HasValues() })
 }
 
 // followsOn reports whether the log holds the entry that a backup applied last. A log that began
@@ -162,49 +146,6 @@ func (f *finder) soundDB() *Source {
 		return nil
 	}
 	return &Source{Kind: SoundDB, Member: m, Start: logcheck.CheckpointAtHead(m.Member, f.entries)}
-}
-
-// patchedDB fills each hole of a damaged db from a peer that can read those revisions.
-func (f *finder) patchedDB() *Source {
-	m := f.base
-	hasOnlyHoles := m.HasHead() && len(m.DB.History.Lost) > 0 && len(m.DB.State.Unreadable) == 0
-	if !hasOnlyHoles || f.in.IsWrong(m) || !f.isBeforeTarget(m) {
-		return nil
-	}
-	source := &Source{Kind: PatchedDB, Member: m, Start: logcheck.CheckpointAtHead(m.Member, f.entries)}
-	own, builder, next := m.DB.History, keyspace.NewBuilder(f.in.Table), int64(0)
-	add := func(from *keyspace.History, first, last int64) {
-		for record := range from.Between(first, last) {
-			builder.AddInterned(record)
-		}
-	}
-	relatives := f.relatives()
-	for _, hole := range own.Lost {
-		at := slices.IndexFunc(relatives, func(peer *incident.Member) bool {
-			return canFill(peer, hole, own.Compacted)
-		})
-		if at < 0 {
-			return nil
-		}
-		add(own, next, hole.First-1)
-		add(relatives[at].DB.History, hole.First, hole.Last)
-		next = hole.Last + 1
-		if !slices.Contains(source.Fillers, relatives[at]) {
-			source.Fillers = append(source.Fillers, relatives[at])
-		}
-	}
-	add(own, next, own.Head)
-	source.Start.Keys.History = builder.Finish(keyspace.Bounds{Compacted: own.Compacted, Head: own.Head})
-	return source
-}
-
-// canFill reports whether a peer holds every record of a hole that a compaction at a revision leaves.
-func canFill(peer *incident.Member, hole keyspace.Range, compacted int64) bool {
-	if !peer.HasKeys() || peer.DB.BadChecksum {
-		return false
-	}
-	h := peer.DB.History
-	return !h.LostIn(hole.First, hole.Last) && h.Head >= hole.Last && h.Compacted <= max(compacted, hole.First-1)
 }
 
 func (f *finder) wholeLog() *Source {
@@ -239,19 +180,11 @@ func (f *finder) remains() *Source {
 	if m.DB == nil || m.DB.History.Len()+m.DB.SalvagedCount == 0 || !f.isBeforeTarget(m) {
 		return nil
 	}
-	own := m.DB.History
-	records := slices.Collect(own.Between(0, own.Head))
+	keys := m.DB.History.WithHead(0)
 	if m.DB.Salvaged != nil {
-		records = slices.AppendSeq(records, m.DB.Salvaged.Between(0, m.DB.Salvaged.Head))
+		keys = keyspace.Union(keys, m.DB.Salvaged)
 	}
-	slices.SortFunc(records, func(a, b *keyspace.Record) int {
-		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Sub, b.Sub))
-	})
-	builder := keyspace.NewBuilder(f.in.Table)
-	for _, record := range records {
-		builder.AddInterned(record)
-	}
-	keys := builder.Finish(keyspace.Bounds{Compacted: own.Compacted, Head: own.Head})
+	keys.Lost = nil
 	// A history with holes cannot be served: etcd gets the last value of each key and no past.
 	keys.Compacted = keys.Head
 	start := logcheck.CheckpointAtHead(m.Member, f.entries)

@@ -51,7 +51,7 @@ func (p *Plan) passOverStaleBase(ctx context.Context, in *incident.Incident) err
 		case source == nil || source.Member == stale:
 		case source.Kind != Remains:
 			return p.rebase(ctx, in, m)
-		case inexact == nil && !in.Pair(m, stale).Disagrees() && source.improvesOn(stale.DB.History):
+		case inexact == nil && !in.Pair(m, stale).Disagrees() && source.Start.Keys.Revision > stale.DB.History.Head:
 			inexact = m
 		}
 	}

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
@@ -41,6 +39,10 @@ type State struct {
 	Doubtful []keyspace.KeyID
 	// Uncommitted counts entries after Index that a cluster might yet have committed.
 	Uncommitted int
+	// EndsWithDB is set if it is a server's db, and no log shows whether later entries were committed.
+	EndsWithDB bool
+	// V2 is nil if no member has any.
+	V2 *V2Data
 }
 
 // rebuild fills in a State, step by step.
@@ -63,13 +65,14 @@ func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Targ
 		}
 	}
 	believeBase := plan.Kept != nil && plan.Kept.IsWrong
-	r := &rebuild{
-		finder: finder{in: in, base: base, entries: latestEntries(in, base), target: target, believeBase: believeBase},
-	}
-	source, err := r.find(ctx)
+	found, err := finder{
+		in: in, base: base, entries: latestEntries(in, base), target: target,
+		believeBase: believeBase, isChosen: plan.isChosen,
+	}.find(ctx)
 	if err != nil {
 		return nil, err
 	}
+	r, source := &rebuild{finder: found.finder}, found.source
 	r.state = &State{Source: source}
 	r.state.Credentials = &dbfile.Credentials{}
 	if source.Member != nil {
@@ -83,85 +86,27 @@ func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Targ
 	}
 	r.noteLaterWrites()
 	r.listDoubts()
-	if err := r.settleAuth(); err != nil {
+	if err := cmp.Or(r.settleAuth(), r.noteV2Data()); err != nil {
 		return nil, err
 	}
 	return r.state, r.settleLeases()
 }
 
+// logEnd lies beyond every entry.
+const logEnd = 1 << 62
+
 // latestEntries is the run of entries that ends with the last committed one, from whichever logs are
 // known or very likely to be the member's.
 func latestEntries(in *incident.Incident, m *incident.Member) *raftlog.Contiguous {
-	const end = 1 << 62
-	entries := in.Entries(m, end)
+	entries := in.Entries(m, logEnd)
 	for other, pair := range in.PairsOf(m) {
 		isLoneWAL := other.OwnLog() != nil && !other.HasKeys() && other.RestoredAt() == 0
 		isOfCluster := !pair.Disagrees() && !pair.Relation.IsOtherCluster() && slices.Contains(m.KnownIDs(), other.ID())
 		if entries.Last == 0 && isLoneWAL && isOfCluster {
-			entries = in.Entries(other, end)
+			entries = in.Entries(other, logEnd)
 		}
 	}
 	return entries
-}
-
-func (r *rebuild) fallShort(s Shortfall) { r.state.Shortfalls = append(r.state.Shortfalls, s) }
-
-func (r *rebuild) noteRemains() {
-	source := r.state.Source
-	if source.Kind != Remains && source.Kind != Rescued {
-		return
-	}
-	if source.Member == nil {
-		r.fallShort(Shortfall{Kind: NoDB, Index: r.base.Log.First()})
-		return
-	}
-	db := source.Member.DB
-	if len(db.History.Lost) > 0 {
-		r.fallShort(Shortfall{Kind: UnreadableRevisions})
-	}
-	if len(db.State.Unreadable) > 0 {
-		r.fallShort(Shortfall{Kind: UnreadableBuckets})
-	}
-	// A tree without a record is wrong only in lacking them.
-	if r.in.IsWrong(r.base) && r.base.DB.History.Len() > 0 || db.Break != 0 {
-		r.fallShort(Shortfall{Kind: KnownWrong})
-	}
-	if db.BadChecksum {
-		r.fallShort(Shortfall{Kind: BadChecksum})
-	}
-}
-
-// listDoubts gives up on every key where a shortfall may concern any.
-func (r *rebuild) listDoubts() {
-	s := r.state
-	concernsAny := func(short Shortfall) bool {
-		isOfEarlierPoint := s.Source.Kind == Remains && short.Kind == UnreadableRevisions
-		return isOfEarlierPoint || slices.Contains(
-			[]ShortfallKind{BadChecksum, KnownWrong, EntriesMissing, UnknownRequest, GuessedOutcomes, LaterWrites}, short.Kind)
-	}
-	if s.Doubtful = slices.Clone(s.Source.Doubtful); slices.ContainsFunc(s.Shortfalls, concernsAny) {
-		s.Doubtful = nil
-		for record := range s.Keys.Live(s.Keys.Head) {
-			s.Doubtful = append(s.Doubtful, record.Key)
-		}
-	}
-	s.Keys.Table.Sort(s.Doubtful)
-}
-
-// noteLaterWrites catches a state that some member has left behind, where no gap in the log says so.
-func (r *rebuild) noteLaterWrites() {
-	s := r.state
-	saysSo := func(s Shortfall) bool { return s.Kind == EntriesMissing || s.Kind == UnknownRequest }
-	if r.target != (Target{}) || r.believeBase || slices.ContainsFunc(s.Shortfalls, saysSo) {
-		return
-	}
-	later := outrunners(r.in, r.base, s.Index, s.Keys.Head)
-	if r.base.HasKeys() && r.base.Applied() > s.Index && r.base.DB.History.Head > s.Keys.Head {
-		later = append(later, r.base)
-	}
-	if len(later) > 0 {
-		r.fallShort(Shortfall{Kind: LaterWrites, Member: later[0]})
-	}
 }
 
 func (r *rebuild) replay(ctx context.Context) error {
@@ -173,7 +118,9 @@ func (r *rebuild) replay(ctx context.Context) error {
 		Index: cmp.Or(r.target.Index, r.entries.Last), Revision: r.target.Revision,
 		OlderBehaviour: check.OlderBehaviour, Member: r.base.ID(), Follow: &check.Alignment,
 	}
-	if !r.entries.Covers(start.Index, r.entries.Last) {
+	if s.Source.Kind == HeldRevision || r.isAtTarget(s.Source) {
+		goal.Index = start.Index
+	} else if !r.entries.Covers(start.Index, r.entries.Last) {
 		r.fallShort(Shortfall{
 			Kind: EntriesMissing, Entries: raftlog.Run{First: start.Index + 1, Last: r.entries.First - 1},
 		})
@@ -208,12 +155,6 @@ func (r *rebuild) replay(ctx context.Context) error {
 	return r.checkReplay(check)
 }
 
-// logEndsInDamage reports whether committed entries may lie beyond what any log can be read to.
-func (r *rebuild) logEndsInDamage() bool {
-	log := r.base.Log
-	return r.base.HasLogDamage() && log.Damage[len(log.Damage)-1].Before == 0 && r.entries.Last <= log.Last()
-}
-
 func (r *rebuild) checkReplay(check *logcheck.Result) error {
 	switch s := r.state; {
 	case r.replayed.Unknown != 0:
@@ -237,13 +178,18 @@ func (r *rebuild) settleAuth() error {
 		s.Auth = replayed
 	}
 	if stored != nil && (s.Auth == nil || s.Source.Start.Index < stored.Applied()) {
-		if hasKind(r.entries, wal.AuthChange, s.Index, stored.Applied()) {
+		auth := stored.DB.State.Auth
+		hasChanged := hasKind(r.entries, wal.AuthChange, s.Index, stored.Applied())
+		if s.Source.Kind == HeldRevision { // no log shows when
+			hasChanged = auth.Revision > 1 || len(auth.Users) > 0
+		}
+		if hasChanged {
 			r.fallShort(Shortfall{Kind: LaterAuth, Index: stored.Applied()})
 		}
 		if hasKind(r.entries, wal.AuthChange, stored.Applied(), s.Index) {
 			r.fallShort(Shortfall{Kind: AuthChangesLeftOut, Index: stored.Applied()})
 		}
-		s.Auth = model.NewAuth(stored.DB.State.Auth)
+		s.Auth = model.NewAuth(auth)
 	}
 	if s.Auth == nil {
 		return errors.New("the log holds a change of permissions whose outcome depends on the etcd release; " +
@@ -255,44 +201,4 @@ func (r *rebuild) settleAuth() error {
 		}
 	}
 	return nil
-}
-
-// settleLeases keeps the leases that are known to exist, and those that may and are in use.
-func (r *rebuild) settleLeases() error {
-	s, control := r.state, r.replayed.Control
-	ttl, isStored, isUsed := map[int64]int64{}, map[int64]bool{}, map[int64]bool{}
-	if s.Source.Member != nil {
-		for _, lease := range s.Source.Member.DB.State.Leases {
-			ttl[lease.ID], isStored[lease.ID] = lease.TTL, true
-		}
-	}
-	var cursor raftlog.Cursor
-	for index := r.entries.First; index <= min(s.Index, r.entries.Last); index++ {
-		if r.entries.Kind(index) != wal.LeaseGrant {
-			continue
-		}
-		if step := cursor.StepAt(r.entries, index); !isStored[step.Lease] {
-			ttl[step.Lease] = step.TTL
-		}
-	}
-	for record := range s.Keys.Live(s.Keys.Head) {
-		isUsed[record.Lease] = true
-	}
-	delete(isUsed, 0)
-	guessed := 0
-	for id := range isUsed {
-		if _, isKnown := ttl[id]; !isKnown && control.Lease(id) != model.No {
-			ttl[id], guessed = FallbackTTL, guessed+1
-		}
-	}
-	if guessed > 0 {
-		r.fallShort(Shortfall{Kind: GuessedTTLs, Count: guessed})
-	}
-	for _, id := range slices.Sorted(maps.Keys(ttl)) {
-		isSeen := isUsed[id] || isStored[id]
-		if exists := control.Lease(id); exists == model.Yes || exists == model.Maybe && isSeen {
-			s.Leases = append(s.Leases, bolt.Lease{ID: id, TTL: ttl[id]})
-		}
-	}
-	return cursor.Err
 }

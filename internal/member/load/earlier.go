@@ -1,8 +1,11 @@
 package load
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
@@ -44,7 +47,46 @@ func ReadHistory(ctx context.Context, commit *member.Backend, table *keyspace.Ke
 // It must hold no record of those revisions.
 func WithLostFrom(ctx context.Context, db *member.Backend, revision int64) (*member.Backend, error) {
 	cut, history := *db, *db.History
-	history.Lost = slices.DeleteFunc(slices.Clone(history.Lost), func(r keyspace.Range) bool { return r.First >= revision })
-	history.Lost, cut.History = append(history.Lost, keyspace.Range{First: revision, Last: bolt.Unbounded}), &history
+	tail := keyspace.Range{First: revision, Last: bolt.Unbounded}
+	if last := len(history.Lost) - 1; last >= 0 && history.Lost[last].Last >= revision-1 {
+		tail.First = min(revision, history.Lost[last].First)
+	}
+	history.Lost, cut.History = append(keyspace.Without(history.Lost, []keyspace.Range{tail}), tail), &history
 	return &cut, (&loader{table: history.Table}).salvage(ctx, &cut)
+}
+
+// HasAllLeaves reports whether a db that shows no record has lost only pages above its leaves: they are
+// blank, and no other is. commit is another commit of that db.
+func HasAllLeaves(ctx context.Context, m *member.Member, commit *member.Backend) (bool, error) {
+	db := m.DB
+	// bbolt splits a leaf that has more than four records and outgrows a page.
+	hasBranch := commit.History.Len() > 4 && commit.InUse-commit.State.Bytes > db.PageSize
+	damaged := map[int64]bool{}
+	for _, damage := range db.Damage {
+		switch {
+		case damage.Kind == bolt.NoMeta:
+			damaged[0], damaged[1] = true, true
+		case damage.Kind != bolt.BadPage || damage.Bucket == "key" && !hasBranch:
+			return false, nil
+		case damage.Page != 0:
+			damaged[int64(damage.Page)] = true
+		}
+	}
+	if db.Received || len(damaged) == 0 {
+		return false, nil
+	}
+	file := bufio.NewReaderSize(io.NewSectionReader(m.Files.DB, 0, db.Size), 1<<20)
+	page, blank, isPastEnd := make([]byte, db.PageSize), make([]byte, db.PageSize), false
+	for id := range db.Size / db.PageSize {
+		if _, err := io.ReadFull(file, page); cmp.Or(err, ctx.Err()) != nil {
+			return false, cmp.Or(err, ctx.Err())
+		}
+		// The file is longer than the pages that were ever used.
+		isBlank := bytes.Equal(page, blank)
+		if !isBlank && (damaged[id] || isPastEnd) {
+			return false, nil
+		}
+		isPastEnd = isPastEnd || isBlank && !damaged[id]
+	}
+	return true, nil
 }

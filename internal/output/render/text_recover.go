@@ -146,8 +146,12 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 }
 
 func (p *Text) snapshot(s *report.Snapshot) {
-	p.row("Snapshot", fmt.Sprintf("Wrote %s and read it back: revision %d, entry %d, %s, %s, %s.",
-		s.File, s.Revision, s.RaftIndex, prose.Count(s.LiveKeys, "key"),
+	at := fmt.Sprintf("revision %d", s.Revision)
+	if s.RaftIndex != nil {
+		at += fmt.Sprintf(", entry %d", *s.RaftIndex)
+	}
+	p.row("Snapshot", fmt.Sprintf("Wrote %s and read it back: %s, %s, %s, %s.",
+		s.File, at, prose.Count(s.LiveKeys, "key"),
 		prose.Count(s.Leases, "lease"), prose.Count(s.Users, "user")))
 	p.row("Made from", s.MadeFrom+".")
 	if s.RevisionDrop > 0 {
@@ -156,6 +160,12 @@ func (p *Text) snapshot(s *report.Snapshot) {
 	}
 	if s.Uncommitted > 0 {
 		p.row("Left out", prose.Count(s.Uncommitted, "logged entry")+" not known to be committed.")
+	}
+	if s.V2LeftOut != nil && !slices.Contains(s.Losses, *s.V2LeftOut) {
+		p.row("Left out", *s.V2LeftOut+".")
+	}
+	if s.EndsWithDB {
+		p.row("No log", "etcd saves its db about every 100 ms. Writes after the last save, if any, went with the log.")
 	}
 	for _, loss := range s.Losses {
 		p.row("NOT EXACT", loss+".")

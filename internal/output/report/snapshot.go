@@ -15,15 +15,16 @@ import (
 
 // Snapshot describes the file that was written.
 type Snapshot struct {
-	File      string `json:"file"`
-	Trailer   string `json:"sha256_trailer"`
-	MadeFrom  string `json:"made_from"`
-	Revision  int64  `json:"revision"`
-	RaftIndex uint64 `json:"raft_index"`
-	Compacted int64  `json:"compact_revision"`
-	LiveKeys  int    `json:"live_keys"`
-	Leases    int    `json:"leases"`
-	Users     int    `json:"users"`
+	File     string `json:"file"`
+	Trailer  string `json:"sha256_trailer"`
+	MadeFrom string `json:"made_from"`
+	Revision int64  `json:"revision"`
+	// RaftIndex is null if no log shows which entry made the revision.
+	RaftIndex *uint64 `json:"raft_index"`
+	Compacted int64   `json:"compact_revision"`
+	LiveKeys  int     `json:"live_keys"`
+	Leases    int     `json:"leases"`
+	Users     int     `json:"users"`
 	// RevisionDrop is how far it lies below the highest revision that any member served.
 	RevisionDrop int64 `json:"revision_drop"`
 	// Uncommitted counts logged entries after it that are not known to be committed.
@@ -32,6 +33,10 @@ type Snapshot struct {
 	// DoubtfulKeys are the first of the DoubtfulCount keys whose value, or being live, is not proved.
 	DoubtfulKeys  []string `json:"doubtful_keys"`
 	DoubtfulCount int      `json:"doubtful_count"`
+	// EndsWithDB is set if no log shows whether writes were committed after the db was last saved.
+	EndsWithDB bool `json:"ends_with_db"`
+	// V2LeftOut describes the data of the v2 API that a member has; null if there is none.
+	V2LeftOut *string `json:"v2_left_out"`
 }
 
 // NewSnapshot describes a state that has been written to path.
@@ -41,35 +46,43 @@ func NewSnapshot(in *incident.Incident, state *recovery.State, path string, trai
 	for _, key := range limited(state.Doubtful, v.limit) {
 		doubtful = append(doubtful, v.key(v.Table.Key(key)).Text())
 	}
+	var v2 *string
+	if state.V2 != nil {
+		v2 = new(v2Text(state.V2))
+	}
 	return &Snapshot{
 		File: v.policy.Name(redact.Path, path), Trailer: hex.EncodeToString(trailer), MadeFrom: sourceText(state),
-		Revision: head, RaftIndex: state.Index, Compacted: state.Compacted, LiveKeys: state.Keys.CountLive(head),
-		Leases: len(state.Leases), Users: len(state.Auth.Users), RevisionDrop: max(0, v.highestRevision()-head),
+		Revision: head, RaftIndex: prose.Known(state.Index), Compacted: state.Compacted,
+		LiveKeys: state.Keys.CountLive(head),
+		Leases:   len(state.Leases), Users: len(state.Auth.Users), RevisionDrop: max(0, v.highestRevision()-head),
 		Uncommitted: state.Uncommitted, Losses: Shortfalls(state),
-		DoubtfulKeys: doubtful, DoubtfulCount: len(state.Doubtful),
+		DoubtfulKeys: doubtful, DoubtfulCount: len(state.Doubtful), EndsWithDB: state.EndsWithDB, V2LeftOut: v2,
 	}
 }
 
 func sourceText(state *recovery.State) string {
 	source, text := state.Source, "an empty store"
 	switch source.Kind {
-	case recovery.SoundDB:
+	case recovery.SoundDB, recovery.PatchedDB:
 		text = "the db of " + source.Member.Name
-	case recovery.PatchedDB:
-		fillers := slices.Sorted(slices.Values(crosscheck.Names(source.Fillers)))
-		text = fmt.Sprintf("the db of %s, with its holes filled from %s", source.Member.Name, prose.And(fillers))
-	case recovery.EarlierDB:
+	case recovery.EarlierDB, recovery.HeldRevision:
 		text = fmt.Sprintf("the db of %s as it was at revision %d", source.Member.Name, source.Start.Keys.Revision)
 	case recovery.OtherCommit:
 		text = fmt.Sprintf("another commit that is still in the db file of %s, at revision %d",
 			source.Member.Name, source.Start.Keys.Revision)
 	case recovery.Rescued:
 		if text = "the log alone"; source.Member != nil {
-			text = "what can be read of the db and the log of " + source.Member.Name
+			text = "what can be read of the db of " + source.Member.Name
+		}
+		if source.Member != nil && source.HasFollowedLog {
+			text += " and of the log"
 		}
 	case recovery.Remains:
 		text = "what can be read of the db of " + source.Member.Name
 	case recovery.EmptyStore:
+	}
+	if fillers := slices.Sorted(slices.Values(crosscheck.Names(source.Fillers))); len(fillers) > 0 {
+		text += ", with its holes filled from " + prose.And(fillers)
 	}
 	if state.Index > source.Start.Index {
 		text += ", plus " + prose.Span("entry", source.Start.Index+1, state.Index) + " of the log"
@@ -81,18 +94,25 @@ func sourceText(state *recovery.State) string {
 func Shortfalls(state *recovery.State) []string {
 	clauses := []string{}
 	for _, s := range state.Shortfalls {
-		clauses = append(clauses, shortfallText(s, state.Source.Member))
+		clauses = append(clauses, shortfallText(s, state))
 	}
 	return clauses
 }
 
-func shortfallText(s recovery.Shortfall, source *incident.Member) string {
-	switch s.Kind {
+func shortfallText(s recovery.Shortfall, state *recovery.State) string {
+	switch source := state.Source.Member; s.Kind {
 	case recovery.UnreadableRevisions:
-		return fmt.Sprintf("%s cannot be read, and %s from unreachable pages may be stale",
-			diagnose.LostRevisions(source.DB.History), prose.Count(source.DB.SalvagedCount, "salvaged record"))
+		if len(source.DB.History.Lost) == 0 {
+			return "the db was pieced together from an earlier commit in its file, and no log bears that out"
+		}
+		text := diagnose.LostRevisions(source.DB.History) + " cannot be read"
+		if count := source.DB.SalvagedCount; count > 0 {
+			text += ", and " + prose.Count(count, "salvaged record") + " from unreachable pages may be stale"
+		}
+		return text
 	case recovery.NoDB:
-		return fmt.Sprintf("there is no db, so users, roles and all keys that were last written before entry %d are lost", s.Index)
+		return fmt.Sprintf("there is no db, so users, roles and all keys that were last written before entry %d are lost",
+			s.Index)
 	case recovery.UnreadableBuckets:
 		return "the " + prose.And(source.DB.State.Unreadable) + " data is incomplete"
 	case recovery.BadChecksum:
@@ -100,8 +120,15 @@ func shortfallText(s recovery.Shortfall, source *incident.Member) string {
 	case recovery.KnownWrong:
 		return "the db is known to be wrong, and no log reaches back to where it began"
 	case recovery.EntriesMissing:
-		return fmt.Sprintf("%s are in no log, so nothing committed after entry %d is included",
+		return fmt.Sprintf("no log holds %s, so nothing committed after entry %d is included",
 			prose.Span("entry", s.Entries.First, s.Entries.Last), s.Entries.First-1)
+	case recovery.EntriesBridged:
+		return fmt.Sprintf("no db or log holds %s, so it mixes keys from before them with later writes",
+			prose.Span("entry", s.Entries.First, s.Entries.Last))
+	case recovery.UnplacedDB:
+		return "the db of " + s.Member.Name + " is too damaged to show whether it had later writes"
+	case recovery.MostlyV2:
+		return v2Text(state.V2)
 	case recovery.LaterWrites:
 		return fmt.Sprintf("%s went on to revision %d, and no log leads there, so those writes are left out",
 			s.Member.Name, s.Member.DB.History.Head)
@@ -121,4 +148,9 @@ func shortfallText(s recovery.Shortfall, source *incident.Member) string {
 		return fmt.Sprintf("the TTL of %s is in no db or log, and was set to %d seconds",
 			prose.Count(s.Count, "lease"), recovery.FallbackTTL)
 	}
+}
+
+func v2Text(data *recovery.V2Data) string {
+	return fmt.Sprintf("%s has data of the v2 API (%s in its snap file, %s since), which no snapshot can hold, so keep "+
+		"its snap files and its WAL", data.Member.Name, prose.Count(data.Keys, "key"), prose.Count(data.Writes, "write"))
 }

@@ -18,31 +18,58 @@ type anchor struct {
 	revision int64
 }
 
+// mayPrecede goes by the rule that an entry makes one revision at most.
+func (a anchor) mayPrecede(later anchor) bool {
+	return a.index < later.index && later.revision-a.revision <= int64(later.index-a.index)
+}
+
 // placeInLog finds for each record the entries that it already reflects.
 func (r *rescuer) placeInLog() {
 	anchors, applied := r.anchors(), r.DB.State.ConsistentIndex
+	// entryBefore returns the last entry that is known to lie before a revision.
+	entryBefore := func(revision int64) (index uint64) {
+		if at := sort.Search(len(anchors), func(i int) bool { return anchors[i].revision >= revision }); at > 0 {
+			index = anchors[at-1].index
+		}
+		if r.hasHead && revision > r.tree.Head {
+			index = max(index, applied)
+		}
+		return index
+	}
+	r.earliest = entryBefore(r.nextHole(1))
 	for _, k := range r.keys {
 		if k.isLive && k.record.Lease != 0 {
 			r.leased[k.record.Lease] = append(r.leased[k.record.Lease], k)
 		}
-		at := sort.Search(len(anchors), func(i int) bool { return anchors[i].revision > k.record.Revision })
-		switch {
-		case applied != 0 && !r.isWrittenOver(k, bolt.Unbounded):
-			k.reflects = applied
-		case at > 0:
-			k.reflects = anchors[at-1].index
+		upTo := k.record.Revision + 1
+		if k.isInTree {
+			upTo = max(upTo, r.nextHole(max(k.record.Revision, r.DB.State.FinishedCompaction+1)))
 		}
+		k.reflects = entryBefore(upTo)
 	}
-	if len(r.runs) == 0 {
+	if len(r.Runs) == 0 {
 		return
 	}
 	// One or two may be requests that a client had also sent before the log starts.
 	const coincidences = 2
-	last := r.runs[len(r.runs)-1]
+	last := r.Runs[len(r.Runs)-1]
 	anchors = slices.DeleteFunc(anchors, func(a anchor) bool { return a.index < last.First })
-	if len(anchors) > coincidences && last.Last >= applied {
+	if len(anchors) <= coincidences || last.Last < applied {
+		return
+	}
+	// Pages that hold more revisions than the last entries can have made show that the log is cut short.
+	if newest := anchors[len(anchors)-1]; r.head-newest.revision <= int64(last.Last-newest.index) {
 		r.loggedFrom = anchors[coincidences].revision
 	}
+}
+
+// nextHole returns the first unreadable revision from one on, or bolt.Unbounded.
+func (r *rescuer) nextHole(revision int64) int64 {
+	lost := r.tree.Lost
+	if at := sort.Search(len(lost), func(i int) bool { return lost[i].Last >= revision }); at < len(lost) {
+		return max(lost[at].First, revision)
+	}
+	return bolt.Unbounded
 }
 
 // anchors returns, in order, the records whose value only one entry asks for, and which fit together.
@@ -73,8 +100,7 @@ func (r *rescuer) anchors() []anchor {
 		return cmp.Or(cmp.Compare(b.revision, a.revision), cmp.Compare(a.index, b.index))
 	})
 	for _, a := range found {
-		// An entry makes one revision at most.
-		if n := len(kept); n == 0 || a.index < kept[n-1].index && kept[n-1].revision-a.revision <= int64(kept[n-1].index-a.index) {
+		if len(kept) == 0 || a.mayPrecede(kept[len(kept)-1]) {
 			kept = append(kept, a)
 		}
 	}

@@ -13,8 +13,16 @@ import (
 
 // follow applies an entry to the keys that do not reflect it yet.
 func (r *rescuer) follow(step *raftlog.Step) {
-	index := step.Entry.Index
-	switch step.Kind {
+	index, applied := step.Entry.Index, r.DB.State.ConsistentIndex
+	if index != r.followed+1 {
+		r.runStart = index
+	}
+	if index > max(r.followed, applied)+1 { // any lease may have been granted in the gap
+		r.control.OtherLeases = model.Maybe
+	}
+	switch r.followed = index; step.Kind {
+	case wal.LeaseGrant:
+		delete(r.revoked, step.Lease)
 	case wal.Put, wal.Delete, wal.Txn:
 		step.Op.Each(func(op *request.Op, _ int) {
 			for _, k := range r.writtenBy(op, index) {
@@ -29,6 +37,7 @@ func (r *rescuer) follow(step *raftlog.Step) {
 			}
 		}
 		delete(r.leased, step.Lease)
+		r.revoked[step.Lease] = true
 	case wal.Unknown:
 		for _, k := range r.keys {
 			k.isTouched = k.isTouched || k.reflects < index
@@ -36,7 +45,7 @@ func (r *rescuer) follow(step *raftlog.Step) {
 	default:
 	}
 	switch {
-	case index <= r.DB.State.ConsistentIndex && r.DB.CanRead("lease"):
+	case index <= applied && r.DB.CanRead("lease"):
 	case step.Kind == wal.AuthChange && r.DB.Store != nil:
 		r.control.Apply(step, model.Maybe)
 	case step.Kind == wal.LeaseGrant || step.Kind == wal.LeaseRevoke || step.ClusterVersion != "":
@@ -48,7 +57,7 @@ func (r *rescuer) follow(step *raftlog.Step) {
 func (r *rescuer) keyOf(name []byte) *key {
 	id := r.Table.Intern(name)
 	if r.keys[id] == nil {
-		r.keys[id] = &key{record: keyspace.Record{Key: id}}
+		r.keys[id] = &key{record: keyspace.Record{Key: id}, reflects: r.earliest}
 	}
 	return r.keys[id]
 }
@@ -68,6 +77,9 @@ func (r *rescuer) writtenBy(op *request.Op, index uint64) (keys []*key) {
 }
 
 func (r *rescuer) execute(step *raftlog.Step, op *request.Op) {
+	if r.lacksLease(op, step.Entry.Index) {
+		return
+	}
 	if op.Type != request.Txn {
 		for _, k := range r.writtenBy(op, step.Entry.Index) {
 			if op.Type == request.Put {
@@ -78,14 +90,28 @@ func (r *rescuer) execute(step *raftlog.Step, op *request.Op) {
 		}
 		return
 	}
-	branch := op.Failure
-	if !slices.ContainsFunc(op.Compares, func(c request.Compare) bool { return !r.seemsToHold(&c) }) {
+	fails := func(c request.Compare) bool { return !r.seemsToHold(&c) }
+	branch, succeeds := op.Failure, !slices.ContainsFunc(op.Compares, fails)
+	if succeeds {
 		branch = op.Success
+	}
+	if slices.ContainsFunc(branch, func(op request.Op) bool { return r.lacksLease(&op, step.Entry.Index) }) {
+		return
+	}
+	if succeeds {
 		r.believe(op)
 	}
 	for i := range branch {
 		r.execute(step, &branch[i])
 	}
+}
+
+// lacksLease reports whether a put names a lease that is gone, for which etcd refuses the whole request.
+func (r *rescuer) lacksLease(op *request.Op, index uint64) bool {
+	if op.Type != request.Put || op.Lease == 0 {
+		return false
+	}
+	return r.revoked[op.Lease] || index > r.DB.State.ConsistentIndex && r.control.Lease(op.Lease) == model.No
 }
 
 // seemsToHold guesses the truth of a compare. A client names what it has read, so a revision or a version
@@ -95,6 +121,10 @@ func (r *rescuer) seemsToHold(c *request.Compare) bool {
 		return true
 	}
 	k := r.keyOf(c.Key)
+	// A record is still the key's state if every entry since has been followed, and none wrote it.
+	if k.isLive && !k.isGuessed && k.reflects != 0 && k.reflects+1 >= r.runStart && c.Target != request.Value {
+		return holds(c, &k.record)
+	}
 	isEqual := true
 	switch {
 	case c.Target == request.Value:
@@ -112,6 +142,28 @@ func (r *rescuer) seemsToHold(c *request.Compare) bool {
 		return c.Number > 0
 	}
 	return isEqual == (c.Relation == request.Equal)
+}
+
+// holds is the truth of a compare of one of a record's numbers.
+func holds(c *request.Compare, record *keyspace.Record) bool {
+	number := record.Lease
+	switch c.Target {
+	case request.Mod:
+		number = record.Revision
+	case request.Create:
+		number = record.Create
+	case request.Version:
+		number = record.Version
+	default:
+	}
+	switch c.Relation {
+	case request.Less:
+		return number < c.Number
+	case request.Greater:
+		return number > c.Number
+	default:
+		return (number == c.Number) == (c.Relation == request.Equal)
+	}
 }
 
 // believe notes what the compares of a transaction say of the keys that it writes.
@@ -141,8 +193,9 @@ func (r *rescuer) put(step *raftlog.Step, op *request.Op, k *key) {
 		return
 	}
 	k.record = keyspace.Record{
-		Key: k.record.Key, Revision: int64(step.Entry.Index), Create: old.Create, Version: old.Version + 1, Lease: op.Lease,
-		Value: keyspace.FingerprintOf(op.Value), Size: uint32(len(op.Value)), Source: step.Source, Offset: int64(step.Entry.Index),
+		Key: k.record.Key, Revision: int64(step.Entry.Index), Create: old.Create, Version: old.Version + 1,
+		Lease: op.Lease, Value: keyspace.FingerprintOf(op.Value), Size: uint32(len(op.Value)),
+		Source: step.Source, Offset: int64(step.Entry.Index),
 	}
 	if op.IgnoreValue {
 		k.record.Value, k.record.Size, k.record.Source, k.record.Offset = old.Value, old.Size, old.Source, old.Offset

@@ -1,0 +1,120 @@
+package recovery
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+)
+
+func (r *rebuild) fallShort(s Shortfall) { r.state.Shortfalls = append(r.state.Shortfalls, s) }
+
+func (r *rebuild) noteRemains() {
+	source := r.state.Source
+	if source.Kind != Remains && source.Kind != Rescued {
+		return
+	}
+	if source.Member == nil {
+		r.fallShort(Shortfall{Kind: NoDB, Index: r.allRuns()[0].First})
+		return
+	}
+	db := source.Member.DB
+	if source.Bridged.First != 0 {
+		r.fallShort(Shortfall{Kind: EntriesBridged, Entries: source.Bridged})
+	}
+	if len(db.History.Lost) > 0 || source.Kind == Rescued && source.Bridged.First == 0 {
+		r.fallShort(Shortfall{Kind: UnreadableRevisions})
+	}
+	if len(db.State.Unreadable) > 0 {
+		r.fallShort(Shortfall{Kind: UnreadableBuckets})
+	}
+	// A tree without a record is wrong only in lacking them.
+	if owner := cmp.Or(source.Owner, source.Member); r.in.IsWrong(owner) && owner.DB.History.Len() > 0 || db.Break != 0 {
+		r.fallShort(Shortfall{Kind: KnownWrong})
+	}
+	if db.BadChecksum {
+		r.fallShort(Shortfall{Kind: BadChecksum})
+	}
+}
+
+// listDoubts gives up on every key where a shortfall may concern any.
+func (r *rebuild) listDoubts() {
+	s := r.state
+	concernsAny := func(short Shortfall) bool {
+		switch short.Kind {
+		case BadChecksum, KnownWrong, EntriesMissing, UnknownRequest, GuessedOutcomes, LaterWrites, UnplacedDB:
+			return true
+		case UnreadableRevisions:
+			return s.Source.Kind == Remains
+		case LogEndUnreadable:
+			return s.Source.Kind == Rescued
+		default:
+			return false
+		}
+	}
+	if s.Doubtful = slices.Clone(s.Source.Doubtful); slices.ContainsFunc(s.Shortfalls, concernsAny) {
+		s.Doubtful = nil
+		for record := range s.Keys.Live(s.Keys.Head) {
+			s.Doubtful = append(s.Doubtful, record.Key)
+		}
+	}
+	s.Keys.Table.Sort(s.Doubtful)
+}
+
+// noteLaterWrites catches a state that some member has left behind, where no gap in the log says so.
+func (r *rebuild) noteLaterWrites() {
+	s := r.state
+	saysSo := func(s Shortfall) bool { return s.Kind == EntriesMissing || s.Kind == UnknownRequest }
+	if r.target != (Target{}) || r.believeBase || slices.ContainsFunc(s.Shortfalls, saysSo) {
+		return
+	}
+	later := outrunners(r.in, r.base, s.Index, s.Keys.Head)
+	if r.base.HasKeys() && r.base.Applied() > s.Index && r.base.DB.History.Head > s.Keys.Head {
+		later = append(later, r.base)
+	}
+	if len(later) > 0 {
+		r.fallShort(Shortfall{Kind: LaterWrites, Member: later[0]})
+		return
+	}
+	for _, m := range append(r.in.PeersWhere(r.base, isOnSameLog), r.base) {
+		if reached := knownCommitted(m); reached > s.Index && !r.logEndsInDamage() {
+			r.fallShort(Shortfall{Kind: EntriesMissing, Entries: raftlog.Run{First: s.Index + 1, Last: reached}})
+			return
+		}
+	}
+	base := r.base
+	for _, m := range r.rivals() {
+		if m.DB != nil && !m.HasState() && m.IsDataDir && committedTo(m)+committedTo(base) == 0 && !isServer(base) {
+			r.fallShort(Shortfall{Kind: UnplacedDB, Member: m})
+			break
+		}
+	}
+	s.EndsWithDB = base.LacksWAL || base.Log != nil && r.entries.Last < s.Index && base.HasLogDamage()
+}
+
+func isOnSameLog(_ *incident.Member, pair *crosscheck.Pair) bool {
+	return pair.Relation == crosscheck.SameLog
+}
+
+// knownCommitted is the last entry that a member's log or snap files show to be committed.
+func knownCommitted(m *incident.Member) (index uint64) {
+	if log := m.OwnLog(); log != nil {
+		index = max(log.CommittedTo, log.HardState.Commit)
+	}
+	for _, file := range m.Snaps {
+		if file.Snapshot != nil && m.Pairing == member.Paired {
+			index = max(index, file.Snapshot.Index)
+		}
+	}
+	return index
+}
+
+// logEndsInDamage reports whether committed entries may lie beyond what any log can be read to.
+func (r *rebuild) logEndsInDamage() bool {
+	log := r.base.Log
+	return r.base.HasLogDamage() && log.Damage[len(log.Damage)-1].Before == 0 && r.entries.Last <= log.Last() &&
+		log.Last() >= r.base.Applied()
+}

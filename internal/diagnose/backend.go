@@ -58,6 +58,7 @@ func (d *diagnosis) backend(m *incident.Member) {
 			})
 		}
 	}
+	reasons = slices.Compact(reasons)
 	f.Witnesses = f.Witnesses[:min(len(f.Witnesses), mostWitnesses)]
 	f.Message = fmt.Sprintf("In the db of %s, %s.", m.Name, prose.Some(reasons, len(reasons)))
 	f.Consequences = d.lostKeys(m)

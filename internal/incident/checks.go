@@ -117,6 +117,11 @@ func (c *ownCheck) run(ctx context.Context, options logcheck.Options) error {
 	if err != nil {
 		return err
 	}
+	if first := result.First(); first != nil && first.Kind == logcheck.AheadOfIndex {
+		if c.checked.Member, err = load.Mixed(ctx, m, true); err != nil || c.checked.Member != m {
+			return err
+		}
+	}
 	c.checked.Own = result
 	if result.Pairing != member.Paired {
 		c.checked.Member = load.Unpaired(m, result.Pairing)

@@ -7,6 +7,9 @@ var (
 	LaxPageChecks = Trait{Last: 5, dropped: patches{4: 24, 5: 8}}
 	// WritesFreelist: every commit stores the freelist, also on Linux. See NoFreelistSync.
 	WritesFreelist = Trait{Last: 2}
+	// IndexNeedsStore: to hold the db against a raft snapshot, a start first reads every record. See
+	// recoverSnapshotBackend.
+	IndexNeedsStore = Trait{Last: 4}
 	// LaxRevisionKeys: the length and separator of a record's revision are not checked. See BytesToBucketKey.
 	LaxRevisionKeys = Trait{Last: 5}
 	// GogoProtobuf: gogo/protobuf decodes records. It refuses a known field of another wire type, and

@@ -9,33 +9,50 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 )
 
-// hasLaterCommit reports whether a damaged tree lies among the pages of a commit that is newer than both
-// meta pages. A copy reads the meta pages first, so that is how a db looks if etcd wrote to it meanwhile.
-// A crash can leave such a commit too, but no damage beside it.
-func hasLaterCommit(ctx context.Context, m *member.Member) (bool, error) {
-	isReuse := func(d bolt.Damage) bool { return d.Kind == bolt.BadPage || d.Kind == bolt.BadRecord }
-	isOther := func(d bolt.Damage) bool { return !isReuse(d) }
-	if m.DB == nil || m.DB.Received || !m.WasOpen() ||
-		len(m.DB.Damage) == 0 && m.DB.Break == 0 || slices.ContainsFunc(m.DB.Damage, isOther) {
-		return false, nil
+// Mixed returns the member as it is once its db is seen to lie among commits that are newer than both meta
+// pages, or else m. A copy reads the meta pages first, so that is how a db looks if etcd wrote to it meanwhile.
+// It reads the whole db, so ask only about one that is broken or, with isContradicted, at odds with its index.
+func Mixed(ctx context.Context, m *member.Member, isContradicted bool) (*member.Member, error) {
+	isOther := func(d bolt.Damage) bool { return d.Kind != bolt.BadPage && d.Kind != bolt.BadRecord }
+	if !m.HasValues() || m.DB.Received || !m.WasOpen() || slices.ContainsFunc(m.DB.Damage, isOther) {
+		return m, nil
 	}
+	later, err := countLaterCommits(ctx, m)
+	// A crash can leave one such commit, but no bad page beside it.
+	if err != nil || later == 0 || later == 1 && len(m.DB.Damage) == 0 {
+		return m, err
+	}
+	mixed, db, state := *m, *m.DB, *m.DB.State
+	mixed.DB, db.State, db.HasLaterCommit = &db, &state, true
+	if len(db.Damage) == 0 {
+		db.Damage = []bolt.Damage{{Kind: bolt.BadPage, Reason: "the pages come from several commits"}}
+	}
+	// Records of several commits are the state at no index, so they must convict nobody.
+	if isContradicted {
+		state.Unreadable = append(slices.Clone(state.Unreadable), "meta")
+	}
+	return &mixed, nil
+}
+
+func countLaterCommits(ctx context.Context, m *member.Member) (int, error) {
 	db := boot.OpenDB(m.Files.DB, m.DB.Size, m.DB.PageSize)
 	current, _ := db.Index()
 	previous, _ := db.PreviousIndex()
-	commits, err := m.DB.Store.OtherCommits(ctx)
-	if err != nil {
-		return false, err
-	}
-	// If neither meta page leads to an index, any old commit would pass for a later one.
+	// The root of either may be overwritten by a later one. If neither is left, the snapshot is a bound.
 	named := max(current, previous)
-	if named == 0 && m.Log != nil {
+	if named == 0 {
 		named = m.ResumeIndex()
 	}
+	commits, err := m.DB.Store.OtherCommits(ctx)
+	later := map[uint64]bool{}
 	for _, commit := range commits {
 		state, err := commit.State(ctx)
-		if err != nil || state.ConsistentIndex > named {
-			return err == nil, err
+		if err != nil {
+			return 0, err
+		}
+		if state.ConsistentIndex > named {
+			later[state.ConsistentIndex] = true
 		}
 	}
-	return false, nil
+	return len(later), err
 }

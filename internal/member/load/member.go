@@ -67,12 +67,10 @@ func (l *loader) load(ctx context.Context) (*member.Member, error) {
 		m.LacksDB = false // it never had one
 	}
 	setAsideUnfinishedSnaps(m)
-	if later, err := hasLaterCommit(ctx, m); err != nil {
-		return nil, err
-	} else if later {
-		m.DB.HasLaterCommit = true
-	}
 	m.Roster, m.RosterConflicts = rosterOf(m)
+	if m.DB != nil && (len(m.DB.Damage) > 0 || m.DB.Break != 0) {
+		return Mixed(ctx, m, m.DB.Break != 0)
+	}
 	return m, nil
 }
 

@@ -145,6 +145,11 @@ func (s *start) consistentIndex() (uint64, bool) {
 
 // reachSnapshot is recoverSnapshotBackend: a db behind the snapshot must give way to one that the leader sent.
 func (s *start) reachSnapshot() Obstacle {
+	if s.version.Has(release.IndexNeedsStore) && s.snapshot.Index > 0 {
+		if found := s.restoreKeys(); found.IsFatal {
+			return found
+		}
+	}
 	index, ok := s.consistentIndex()
 	if !ok {
 		return Obstacle{Kind: BadPages}

@@ -73,6 +73,10 @@ func (s *start) clusterVersion() Obstacle {
 			seen = append(seen, release.Parse(event.Version))
 		}
 	}
+	// Entries are replayed only once the records have been read.
+	if found := s.restoreKeys(); isReplayed && found.IsFatal {
+		return found
+	}
 	newest := slices.Max(append(seen, release.Unknown))
 	found := Obstacle{Kind: Downgrade, Line: newest, IsFatal: s.written > s.version.Line}
 	switch {

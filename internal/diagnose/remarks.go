@@ -36,6 +36,7 @@ func (d *diagnosis) remarks() {
 	if users := d.Where(func(m *incident.Member) bool { return v2Keys(m) > 0 }); len(users) > 0 {
 		d.add(Finding{
 			Code: V2Data, Message: "The v2 API was written to. Its keys are not compared.", Consequences: v2Warning(users[0]),
+			Next: "etcd 3.6 refuses to start on v2 data. Before an upgrade, run verify --release 3.6.",
 		}, users...)
 	}
 }

@@ -17,9 +17,12 @@ func Mixed(ctx context.Context, m *member.Member, isContradicted bool) (*member.
 	if !m.HasValues() || m.DB.Received || !m.WasOpen() || slices.ContainsFunc(m.DB.Damage, isOther) {
 		return m, nil
 	}
-	later, err := countLaterCommits(ctx, m)
+	later, isOvertaken, err := laterCommits(ctx, m)
 	// A crash can leave one such commit, but no bad page beside it.
-	if err != nil || later == 0 || later == 1 && len(m.DB.Damage) == 0 {
+	isMixed := later > 1 || later == 1 && len(m.DB.Damage) > 0
+	// Whole records that run ahead of their index came from a later commit, if the previous root did too.
+	isAhead := isContradicted && m.DB.Break == 0 && isOvertaken
+	if err != nil || !isMixed && !isAhead {
 		return m, err
 	}
 	mixed, db, state := *m, *m.DB, *m.DB.State
@@ -34,7 +37,8 @@ func Mixed(ctx context.Context, m *member.Member, isContradicted bool) (*member.
 	return &mixed, nil
 }
 
-func countLaterCommits(ctx context.Context, m *member.Member) (int, error) {
+// laterCommits counts those that no meta page names, and says whether the previous root is ahead of the current.
+func laterCommits(ctx context.Context, m *member.Member) (count int, isOvertaken bool, err error) {
 	db := boot.OpenDB(m.Files.DB, m.DB.Size, m.DB.PageSize)
 	current, _ := db.Index()
 	previous, _ := db.PreviousIndex()
@@ -48,11 +52,11 @@ func countLaterCommits(ctx context.Context, m *member.Member) (int, error) {
 	for _, commit := range commits {
 		state, err := commit.State(ctx)
 		if err != nil {
-			return 0, err
+			return 0, false, err
 		}
 		if state.ConsistentIndex > named {
 			later[state.ConsistentIndex] = true
 		}
 	}
-	return len(later), err
+	return len(later), previous > current, err
 }

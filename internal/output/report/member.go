@@ -216,8 +216,11 @@ func coverageOf(m *incident.Member, result *logcheck.Result) Coverage {
 		c.NotChecked = append(c.NotChecked, fmt.Sprintf("revisions up to %d (%s)", first, reason))
 	}
 	if a.End() < m.Applied() && len(result.Gaps) == 0 {
-		c.NotChecked = append(c.NotChecked,
-			prose.Span("entry", a.End()+1, m.Applied())+", which the log lacks or which follow a gap")
+		reason := " (the log lacks them, or has a gap before them)"
+		if len(m.DB.Damage) > 0 && m.Log != nil && m.Log.Covers(a.End(), m.Applied()) {
+			reason = " (after the damage to the db)"
+		}
+		c.NotChecked = append(c.NotChecked, prose.Span("entry", a.End()+1, m.Applied())+reason)
 	}
 	c.NotChecked = slices.Compact(c.NotChecked)
 	return c

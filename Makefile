@@ -105,7 +105,7 @@ bench: build $(CACHE)/etcd-3.6.18
 
 # Rewrites the docs, schemas and expected outputs that tests keep true.
 generate:
-	go test ./cmd/etcd-forensics -run 'Docs|Schemas|Scripts' -update
+	go test ./cmd/etcd-forensics -run 'Docs|Schemas|Scripts|OwnSteps' -update
 
 kube-table:
 	cd internal/kube/gen && go run . ../table.json.gz

@@ -16,8 +16,9 @@ func verifyCommand() *command {
 		name: "verify", summary: "are each member's files sound, and will etcd start on them?", arguments: "MEMBER...",
 		about: `Judges each member on its own: its pages and checksums, its db against its log, and whether
 etcd would start. If not, it gives etcd's own message, the cause and a remedy. For a saved
-snapshot, it says whether snapshot restore would accept it.`,
-		examples: []string{"verify m1", "verify m1 --release 3.6", "verify m1 m2 m3 --format json --fail-on warning"},
+snapshot, it says whether snapshot restore would accept it. Sound files exit 0 even if a release
+refuses them, unless --fail-on warning is given.`,
+		examples: []string{"verify m1", "verify m1 --release 3.6 --fail-on warning", "verify m1 m2 m3 --format json --fail-on warning"},
 		formats:  []string{"text", "json"}, limit: 10, action: runVerify,
 		flags: []cli.Flag{
 			failOnFlag(),

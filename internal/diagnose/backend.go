@@ -35,6 +35,9 @@ func (d *diagnosis) backend(m *incident.Member) {
 		}, m)
 	}
 	f := Finding{Code: DBCorrupt, Headline: "the db of " + m.Name + " is corrupt", Next: d.nextStep(m)}
+	if peers := d.GarbledAgainst(m); len(peers) > 0 {
+		f.Consequences = "Some records that can be read differ from those of " + names(peers) + ", as such damage can make them."
+	}
 	if len(db.Damage) == 0 {
 		if db.Break != 0 && m.Blame == nil && !d.differsAt(m, db.Break) {
 			f.Message = fmt.Sprintf(
@@ -61,7 +64,7 @@ func (d *diagnosis) backend(m *incident.Member) {
 	reasons = slices.Compact(reasons)
 	f.Witnesses = f.Witnesses[:min(len(f.Witnesses), mostWitnesses)]
 	f.Message = fmt.Sprintf("In the db of %s, %s.", m.Name, prose.Some(reasons, len(reasons)))
-	f.Consequences = d.lostKeys(m)
+	f.Consequences = prose.Sentences(d.lostKeys(m), f.Consequences)
 	switch first := db.Damage[0]; {
 	case m.LooksLive():
 		f.Inferred = "It holds pages of later commits than its meta pages know, as if etcd wrote to it while it was copied."

@@ -109,7 +109,7 @@ func (d *diagnosis) summary() string {
 		if f.Severity == Warning {
 			warnings++
 		}
-		if f.Code == StartFails || f.Code == MemberRemoved || f.Code == MemberWiped {
+		if slices.Contains([]Code{StartFails, MemberRemoved, MemberWiped, MemberUnstarted}, f.Code) {
 			stops = append(stops, f.Headline)
 		}
 	}
@@ -162,6 +162,9 @@ func (d *diagnosis) advice() string {
 		kept = slices.DeleteFunc(kept, func(m *incident.Member) bool { return !isServer(m) })
 	}
 	advice := "Keep " + prose.Or(crosscheck.Names(kept)) + "."
+	if !slices.ContainsFunc(kept, isServer) && slices.ContainsFunc(d.Members, isServer) {
+		return "Only a backup is sound, and recover may find newer data than it has."
+	}
 	if bad := d.Where(func(m *incident.Member) bool { return isServer(m) && d.needsRebuild(m) }); len(bad) > 0 {
 		advice += " Rebuild " + names(bad) + "."
 	}

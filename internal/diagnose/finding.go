@@ -79,6 +79,7 @@ const (
 	V2Data               Code = "v2-data"
 	MemberRemoved        Code = "member-removed"
 	MemberWiped          Code = "member-wiped"
+	MemberUnstarted      Code = "member-unstarted"
 	StartFails           Code = "start-fails"
 )
 
@@ -104,7 +105,7 @@ var Codes = func() map[Code]Weight {
 		{Error, Inconclusive}: {FileUnreadable, ArchiveIncomplete},
 		{Warning, Consistent}: {
 			AuthMismatch, AlarmMismatch, MembershipMismatch, DuplicateMember, LeaseOrphaned, RequestUnknown,
-			MemberWiped, StartFails,
+			MemberWiped, MemberUnstarted, StartFails,
 		},
 		{Info, Consistent}: {
 			ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data, MemberRemoved,

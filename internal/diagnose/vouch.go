@@ -92,6 +92,8 @@ func (d *diagnosis) whyApart(linked []*incident.Member) string {
 
 func (d *diagnosis) whyNotVouchedAlone(m *incident.Member) string {
 	switch {
+	case m.DB != nil && m.DB.Saved && m.RestoredAt() != 0 && !m.Best().HasChecked():
+		return "the log of " + m.Name + " begins with a restore, and explains no revision of the backup beside it"
 	case !m.HasKeys() && m.IsOfEtcd2():
 		return m.Name + " is of etcd 2.x, which has no db to check its log against"
 	case !m.HasKeys():

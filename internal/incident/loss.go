@@ -21,13 +21,15 @@ type Lineage struct {
 	applied uint64
 	// skipped is an entry that a member is proved to have skipped, or 0.
 	skipped uint64
+	// isBroken is set if its records do not follow from each other, so that they show nothing of what it wrote.
+	isBroken bool
 }
 
 // LineageOf returns the history that a member holds.
 func LineageOf(m *Member) Lineage {
 	return Lineage{
 		History: m.DB.History, Alignment: m.Alignment(), Log: m.OwnLog(),
-		altered: m.Best().Altered, applied: m.Applied(), skipped: m.Best().SkippedEntry(),
+		altered: m.Best().Altered, applied: m.Applied(), skipped: m.Best().SkippedEntry(), isBroken: m.DB.Break != 0,
 	}
 }
 
@@ -115,6 +117,8 @@ func (p Parting) Lost(kept, other Lineage) Loss {
 // isLost reports whether kept lacks a write of other, which made records.
 func (p Parting) isLost(kept, other Lineage, write Write, records []*keyspace.Record) model.Truth {
 	switch {
+	case other.isBroken && p.ForkedBy == 0 && !p.CountApart:
+		return model.Maybe
 	case p.CountApart && p.Split.IsExact() || p.isPastFork(other, write):
 		return model.Yes
 	case p.CountApart:

@@ -52,3 +52,12 @@ func (m *Member) KnownIDs() []uint64 {
 func (m *Member) IsOfflineBackup() bool {
 	return m.DB != nil && len(m.DB.State.Members) == 1 && m.DB.State.Members[0].Name == "etcdctl-v2-backup"
 }
+
+// Unstarted returns the voters that were added and never announced themselves, as far as this member knows.
+func (m *Member) Unstarted() []bolt.Member {
+	return slices.DeleteFunc(m.Voters(), func(peer bolt.Member) bool {
+		hasStarted := m.FirstEvent(0, func(e *Event) bool { return e.Kind == Started && e.Member.ID == peer.ID }) != nil
+		isAdded := m.FirstEvent(m.RestoredAt(), func(e *Event) bool { return e.Kind == MemberAdded && e.Member.ID == peer.ID }) != nil
+		return peer.Name != "" || len(peer.ClientURLs) > 0 || hasStarted || !isAdded || peer.ID == m.ID()
+	})
+}

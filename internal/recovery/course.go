@@ -75,9 +75,11 @@ func NewCourse(ctx context.Context, in *incident.Incident, plan *Plan, request R
 	if c.Action != Restore {
 		return c, nil
 	}
-	state, err := Rebuild(ctx, in, plan, request.Target)
+	state, plan, err := bestState(ctx, in, plan, request.Target)
 	switch {
 	case err == nil:
+		// The log may have given keys that no db shows.
+		c.Plan, c.Distribution = plan, c.Distribution.Again(in, state.Keys)
 		c.noteRestoredState(state)
 		state.Order = byteOrder(in)
 	case request.Snapshot || ctx.Err() != nil:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 )
@@ -14,6 +15,9 @@ func (r *rebuild) fallShort(s Shortfall) { r.state.Shortfalls = append(r.state.S
 
 func (r *rebuild) noteRemains() {
 	source := r.state.Source
+	if source.Kind == AssumedBase {
+		r.fallShort(Shortfall{Kind: UntiedBackup})
+	}
 	if source.Kind != Remains && source.Kind != Rescued {
 		return
 	}
@@ -45,7 +49,7 @@ func (r *rebuild) listDoubts() {
 	s := r.state
 	concernsAny := func(short Shortfall) bool {
 		switch short.Kind {
-		case BadChecksum, KnownWrong, EntriesMissing, UnknownRequest, GuessedOutcomes, LaterWrites, UnplacedDB:
+		case BadChecksum, KnownWrong, EntriesMissing, UnknownRequest, GuessedOutcomes, LaterWrites, UnplacedDB, UntiedBackup:
 			return true
 		case UnreadableRevisions:
 			return s.Source.Kind == Remains
@@ -61,7 +65,56 @@ func (r *rebuild) listDoubts() {
 			s.Doubtful = append(s.Doubtful, record.Key)
 		}
 	}
+	if len(s.Shortfalls) > 0 {
+		s.Doubtful = slices.Concat(s.Doubtful, r.garbledKeys(), slices.DeleteFunc(slices.Clone(s.UncommittedKeys),
+			func(key keyspace.KeyID) bool { return s.Keys.Get(key, s.Keys.Head) == nil }))
+	}
 	s.Keys.Table.Sort(s.Doubtful)
+	s.Doubtful = slices.Compact(s.Doubtful)
+}
+
+// garbledKeys returns the live keys that a peer holds at the same revision with other bytes.
+func (r *rebuild) garbledKeys() (keys []keyspace.KeyID) {
+	s := r.state
+	if s.Source.Owner == nil {
+		return nil
+	}
+	for _, peer := range r.in.GarbledAgainst(s.Source.Owner) {
+		for record := range s.Keys.Live(s.Keys.Head) {
+			theirs := peer.DB.History.Last(record.Key, record.Revision)
+			if theirs != nil && theirs.Revision == record.Revision && !theirs.Same(record) {
+				keys = append(keys, record.Key)
+			}
+		}
+	}
+	return keys
+}
+
+// noteUncommitted lists what the entries after the state would write.
+func (r *rebuild) noteUncommitted(log *raftlog.Log) {
+	s := r.state
+	var cursor raftlog.Cursor
+	for entry := range log.Between(s.Index+1, log.Last()) {
+		s.Uncommitted++
+		for _, op := range cursor.Step(&entry, log).Op.Writes() {
+			s.UncommittedKeys = append(s.UncommittedKeys, r.in.Table.Intern(op.Key))
+		}
+	}
+	r.in.Table.Sort(s.UncommittedKeys)
+	s.UncommittedKeys = slices.Compact(s.UncommittedKeys)
+}
+
+func (r *rebuild) isUnvouched() bool {
+	source := r.state.Source
+	if source.Member == nil || source.Member.DB.Saved || len(r.state.Shortfalls) > 0 {
+		return false
+	}
+	m := source.Member
+	isCompared := source.Kind != OtherCommit && len(r.in.ComparedWith(m)) > 1
+	hasBadLog := m.HasLogDamage() || m.Log != nil && m.Log.Last() < m.Applied()
+	isDamaged := hasBadLog || len(m.DB.Damage) > 0 || source.Kind == OtherCommit
+	isReplayed := m.Best().HasKnownStart() && m.Alignment().End() >= m.Applied()
+	return isDamaged && !isReplayed && !isCompared
 }
 
 // noteLaterWrites catches a state that some member has left behind, where no gap in the log says so.

@@ -105,7 +105,7 @@ func (f *finding) rescueBeyond(ctx context.Context, best *finding, findings []*f
 			isEnough = committedTo(found.base) <= best.reach() && !best.stopsBefore(p)
 		}
 	}
-	if isEnough || f.believeBase && best.hasAllKeys() {
+	if isEnough || best.isExact && best.source.Kind == AssumedBase || f.believeBase && best.hasAllKeys() {
 		return best, nil
 	}
 	rescued, err := f.rescued(ctx, pieces)
@@ -124,7 +124,10 @@ func (f *finding) hasAllKeys() bool {
 		return f.source != nil
 	}
 	keys := f.source.Member.DB.History
-	return len(keys.Lost) == 0 && keys.Len() > 0
+	if f.piece != nil {
+		keys = f.piece.DB.History
+	}
+	return len(keys.Lost) == 0 && len(f.source.Member.DB.History.Lost) == 0 && keys.Len() > 0
 }
 
 // stopsBefore reports whether a piece, which may be nil, shows later writes than the finding leads to.

@@ -13,6 +13,7 @@ import (
 // patchedDB returns the furthest damaged db whose holes its relatives can fill.
 func (f *finder) patchedDB() *Source {
 	relatives := f.relatives()
+	relatives = slices.DeleteFunc(relatives, func(m *incident.Member) bool { return len(f.in.GarbledAgainst(m)) > 0 })
 	slices.SortStableFunc(relatives, func(a, b *incident.Member) int { return cmp.Compare(b.Applied(), a.Applied()) })
 	for _, m := range relatives {
 		hasOnlyHoles := m.HasHead() && len(m.DB.History.Lost) > 0 && len(m.DB.State.Unreadable) == 0

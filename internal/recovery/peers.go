@@ -23,7 +23,9 @@ func (c *Course) peers(in *incident.Incident) (stay, join []Peer) {
 	for _, listed := range c.newest.Roster {
 		good, bad := withID(c.Good, listed.ID), cmp.Or(withID(c.Bad, listed.ID), lost[listed.ID])
 		peer := Peer{Member: completed(in, listed), Given: cmp.Or(good, bad), IsListed: true}
+		isUnstarted := slices.ContainsFunc(c.newest.Unstarted(), func(other bolt.Member) bool { return other.ID == listed.ID })
 		switch {
+		case c.Action == Restore && isUnstarted && peer.Given == nil: // the restored cluster would wait for it again
 		case c.Action == Restore && listed.IsLearner: // a restore knows only voters
 			peer.IsListed = false
 			join = append(join, peer)

@@ -48,9 +48,28 @@ func (f *finder) pieceOf(ctx context.Context, commit *member.Backend) (p *piece,
 		db = filledFrom(db, commit)
 	case len(db.History.Lost) == 0 && isEmpty && f.in.IsWrong(m): // an empty tree, which the log contradicts
 		db, err = load.WithLostFrom(ctx, db, 1)
+	case db.Break != 0:
+		db, err = withoutStaleTree(ctx, db)
 	}
 	p.Member = withDB(m, db)
 	return p, err
+}
+
+// withoutStaleTree gives up a tree that leads to fewer of its newest revisions than it misses. A stale branch
+// page does that, and hides sound leaves without a sign.
+func withoutStaleTree(ctx context.Context, db *member.Backend) (*member.Backend, error) {
+	keys, found, last := db.History, int64(0), int64(0)
+	for record := range keys.Between(keys.Compacted+1, keys.Head) {
+		if record.Revision != last {
+			found, last = found+1, record.Revision
+		}
+	}
+	if len(keys.Lost) > 0 || 2*found >= keys.Head-keys.Compacted {
+		return db, nil
+	}
+	bare := *db
+	bare.History, bare.Break = keyspace.NewBuilder(keys.Table).Finish(keyspace.Bounds{Compacted: keys.Compacted}), 0
+	return load.WithLostFrom(ctx, &bare, 1)
 }
 
 // newest is the highest revision on any of its pages that were read.
@@ -86,7 +105,7 @@ func (f *finder) rescued(ctx context.Context, pieces []*piece) (*Source, error) 
 	}
 	keys := keyspace.AtRevision{History: found.Keys, Revision: found.Keys.Head}
 	source.Start = &logcheck.Checkpoint{Index: found.Index, Keys: keys, Control: found.Control}
-	source.Doubtful, source.Bridged = found.Doubtful, found.Bridged
+	source.Doubtful, source.Bridged, source.newest = found.Doubtful, found.Bridged, found.Newest
 	return source, nil
 }
 
@@ -124,8 +143,26 @@ func (f *finder) combine(pieces []*piece, source *Source, remains *rescue.Remain
 			source.Fillers = append(source.Fillers, other.owner)
 		}
 	}
+	for peer, pair := range f.in.PairsOf(main.owner) {
+		// A db with some wrong bytes is still the best guess for what no other has.
+		isAltered := peer.Blame != nil && peer.Blame.Kind == logcheck.Altered
+		if pair.Relation == crosscheck.SameLog && peer.HasValues() && (pair.IsGarbled || isAltered) {
+			remains.Others = append(remains.Others, forHoles(db.History, peer.DB.History))
+		}
+	}
 	remains.DB, remains.HasEnd, remains.HasEarlierState = db, main.hasEnd, db.State != main.owner.DB.State
 	source.Member, source.Owner = withDB(main.owner, db), main.owner
+}
+
+// forHoles returns the newest record of each of the other's keys, as far as it lies in a hole of own.
+func forHoles(own, other *keyspace.History) *keyspace.History {
+	builder := keyspace.NewBuilder(own.Table)
+	for record := range other.Between(0, own.Head) {
+		if own.LostIn(record.Revision, record.Revision) && other.Last(record.Key, other.Head) == record {
+			builder.AddInterned(record)
+		}
+	}
+	return builder.Finish(keyspace.Bounds{Head: own.Head, Lost: []keyspace.Range{{First: 1, Last: own.Head}}})
 }
 
 // allRuns returns, in order, every run of committed entries in the logs of the base and its rivals.
@@ -134,7 +171,11 @@ func (f *finder) allRuns() (runs []*raftlog.Contiguous) {
 	for _, m := range append([]*incident.Member{f.base}, f.rivals()...) {
 		conflicts := func(log *raftlog.Log) bool { return raftlog.Agree(log, m.Log).Conflicts > 0 }
 		if usableLog(m) != nil && !slices.ContainsFunc(logs, conflicts) {
-			logs = append(logs, m.Log)
+			log := m.Log
+			if m.OwnLog() != nil {
+				log = f.in.DurableLogs(m)[0]
+			}
+			logs = append(logs, log)
 		}
 	}
 	for run := raftlog.Covering(logEnd, logs...); run.Last > 0 && run.First <= run.Last; {

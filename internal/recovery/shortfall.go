@@ -26,6 +26,7 @@ const (
 	GuessedTTLs                                  // of Count leases, which get FallbackTTL
 	NoDB                                         // keys, users and roles from before the log are lost
 	UnplacedDB                                   // that of Member shows no position, and may be newer than the backup
+	UntiedBackup                                 // nothing shows that the Source's member is what the cluster was restored from
 	LaterWrites                                  // Member holds some, and no log leads there
 )
 

@@ -18,6 +18,7 @@ type SourceKind int
 // The kinds of source, in the order in which they are tried.
 const (
 	SoundDB      SourceKind = iota + 1 // a member's db as it is
+	AssumedBase                        // a backup, as the start of the log of a restored cluster
 	PatchedDB                          // a damaged db, with its holes filled by peers
 	EmptyStore                         // nothing, as the log is whole
 	EarlierDB                          // a member's db at an earlier revision
@@ -43,6 +44,8 @@ type Source struct {
 	HasFollowedLog bool
 	// Bridged are the entries that a Rescued start has passed over, because no db or log holds them.
 	Bridged raftlog.Run
+	// newest is, for Remains and Rescued, the highest revision that the evidence shows. Guesses lie beyond that.
+	newest int64
 }
 
 // finder picks the source, trying the exact ones first.
@@ -82,7 +85,7 @@ func (f *finder) leadsOn(s *Source) bool {
 
 // stopsBeforeBase reports whether a source and the log end before the base's db does.
 func (f *finder) stopsBeforeBase(s *Source) bool {
-	return f.target == (Target{}) && max(s.Start.Index, f.entries.Last) < f.base.Applied()
+	return f.target == (Target{}) && s.Kind != AssumedBase && max(s.Start.Index, f.entries.Last) < f.base.Applied()
 }
 
 // relatives returns the base and the members that are known to share its history.
@@ -142,6 +145,9 @@ func (f *finder) soundDB() *Source {
 	if m != f.base || !f.entries.Covers(m.Applied(), f.entries.Last) {
 		m = slices.MaxFunc(usable, func(a, b *incident.Member) int { return cmp.Compare(a.Applied(), b.Applied()) })
 	}
+	if m.DB.Saved && m.RestoredAt() != 0 && !m.Best().HasChecked() && f.entries.Covers(m.RestoredAt(), f.entries.Last) {
+		return &Source{Kind: AssumedBase, Member: m, Start: logcheck.CheckpointAtRestore(m.Member, m.RestoredAt())}
+	}
 	if !f.entries.Covers(m.Applied(), f.entries.Last) && f.entries.FromGenesis() {
 		return nil
 	}
@@ -189,7 +195,7 @@ func (f *finder) remains() *Source {
 	keys.Compacted = keys.Head
 	start := logcheck.CheckpointAtHead(m.Member, f.entries)
 	start.Keys = keyspace.AtRevision{History: keys, Revision: keys.Head}
-	return &Source{Kind: Remains, Member: m, Start: start}
+	return &Source{Kind: Remains, Member: m, Start: start, newest: keys.Head}
 }
 
 // hasKind reports whether an entry of the kind lies after index after, up to last.

@@ -39,6 +39,10 @@ type State struct {
 	Doubtful []keyspace.KeyID
 	// Uncommitted counts entries after Index that a cluster might yet have committed.
 	Uncommitted int
+	// UncommittedKeys are those that such entries name as written, in key order.
+	UncommittedKeys []keyspace.KeyID
+	// IsUnvouched is set if it rests on a db whose files show damage, and that no log or peer has checked whole.
+	IsUnvouched bool
 	// EndsWithDB is set if it is a server's db, and no log shows whether later entries were committed.
 	EndsWithDB bool
 	// V2 is nil if no member has any.
@@ -86,6 +90,7 @@ func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Targ
 	}
 	r.noteLaterWrites()
 	r.listDoubts()
+	r.state.IsUnvouched = r.isUnvouched()
 	if err := cmp.Or(r.settleAuth(), r.noteV2Data()); err != nil {
 		return nil, err
 	}
@@ -98,12 +103,12 @@ const logEnd = 1 << 62
 // latestEntries is the run of entries that ends with the last committed one, from whichever logs are
 // known or very likely to be the member's.
 func latestEntries(in *incident.Incident, m *incident.Member) *raftlog.Contiguous {
-	entries := in.Entries(m, logEnd)
+	entries := raftlog.Covering(logEnd, in.DurableLogs(m)...)
 	for other, pair := range in.PairsOf(m) {
 		isLoneWAL := other.OwnLog() != nil && !other.HasKeys() && other.RestoredAt() == 0
 		isOfCluster := !pair.Disagrees() && !pair.Relation.IsOtherCluster() && slices.Contains(m.KnownIDs(), other.ID())
 		if entries.Last == 0 && isLoneWAL && isOfCluster {
-			entries = in.Entries(other, logEnd)
+			entries = raftlog.Covering(logEnd, in.DurableLogs(other)...)
 		}
 	}
 	return entries
@@ -147,7 +152,7 @@ func (r *rebuild) replay(ctx context.Context) error {
 	if entry, log := r.entries.Entry(s.Index); entry != nil {
 		s.Term = entry.Term
 		if r.target == (Target{}) {
-			s.Uncommitted = int(log.Count(s.Index, log.Last()))
+			r.noteUncommitted(log)
 		}
 	} else if s.Source.Member != nil {
 		s.Term = s.Source.Member.DB.State.Term

@@ -12,6 +12,8 @@ import (
 
 const revisionSize = 17
 
+var firstRevision = []byte{7: 1, 8: '_', revisionSize - 1: 0}
+
 // Restore is the store's restore: it decodes every record, and builds the index of keys from them.
 func (db *DB) Restore(ctx context.Context, v release.Version) Result {
 	root, ok := db.bucket(db.current, "key")
@@ -66,6 +68,13 @@ func (r *restore) tree(n *node, depth int) bool {
 		r.stray = unsure.on(n.id)
 		return false
 	}
+	// The search for the range's start may pass by a key that lies before it, and so by those to its left.
+	for i := 0; i < n.count && n.flags == leafFlag && r.last.main == 0; i++ {
+		if e := n.element(i); !e.faults && bytes.Compare(e.key, firstRevision) < 0 {
+			r.stray = unsure.on(n.id)
+			return false
+		}
+	}
 	for i := range n.count {
 		if e := n.element(i); n.flags == branchFlag && !r.tree(n.db.page(e.child), depth+1) {
 			return false
@@ -77,13 +86,12 @@ func (r *restore) tree(n *node, depth int) bool {
 }
 
 func (r *restore) record(leaf *node, e element) bool {
-	first := []byte{7: 1, 8: '_', revisionSize - 1: 0}
 	switch {
 	case e.faults:
 		r.stray = dies("").on(leaf.id)
 		return false
-	case len(e.key) > 0 && e.key[0] >= 0x80 || e.isBucket || bytes.Compare(e.key, first) < 0 && r.last.main == 0:
-		// The range ends here, or the search for its start may pass this by.
+	case len(e.key) > 0 && e.key[0] >= 0x80 || e.isBucket:
+		// The range ends here.
 		r.stray = unsure.on(leaf.id)
 		return false
 	}

@@ -90,7 +90,7 @@ func Steps(course *recovery.Course, options Options) []Step {
 	}
 	if len(w.placeholders) > 0 {
 		w.steps = slices.Insert(w.steps, 0, Step{Commands: []string{}, Text: "Fill in " + prose.And(w.placeholders) +
-			" in the steps below, from the cluster's configuration or member list: no file that was given has " +
+			" in the steps below, from the cluster's configuration or member list: the membership in these files lacks " +
 			prose.Pick(len(w.placeholders), "it.", "them.")})
 	}
 	return w.steps

@@ -159,7 +159,16 @@ func (p *Text) snapshot(s *report.Snapshot) {
 			prose.Count(s.RevisionDrop, "revision")))
 	}
 	if s.Uncommitted > 0 {
-		p.row("Left out", prose.Count(s.Uncommitted, "logged entry")+" not known to be committed.")
+		text := prose.Count(s.Uncommitted, "logged entry") + " not known to be committed."
+		if keys := s.UncommittedKeys; len(keys) > 0 {
+			text += " A client may have been told of writes to " + prose.Some(keys, len(keys)) +
+				". The other members' logs would settle it."
+		}
+		p.row("Left out", text)
+	}
+	if s.IsUnvouched {
+		p.row("Not checked", "These files show damage, and a db has no checksum over its values. Those that no log "+
+			"holds may have changed unseen; a peer or a backup would show it.")
 	}
 	if s.V2LeftOut != nil && !slices.Contains(s.Losses, *s.V2LeftOut) {
 		p.row("Left out", *s.V2LeftOut+".")

@@ -97,7 +97,7 @@ func (p *Text) prediction(question string, a diagnose.Prediction) {
 		})
 		for _, patch := range patches {
 			what := map[diagnose.StartupOutcome]string{
-				diagnose.Starts: "(starts)", diagnose.Fails: "(dies; the message varies)", diagnose.Unsure: "(may start)",
+				diagnose.Starts: "(starts)", diagnose.Fails: "(fails, with no set message)", diagnose.Unsure: "(may start)",
 			}[patch.Outcome]
 			says = append(says, patch.Releases+": "+cmp.Or(patch.EtcdSays, what))
 		}

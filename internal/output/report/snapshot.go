@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
@@ -28,7 +29,11 @@ type Snapshot struct {
 	// RevisionDrop is how far it lies below the highest revision that any member served.
 	RevisionDrop int64 `json:"revision_drop"`
 	// Uncommitted counts logged entries after it that are not known to be committed.
-	Uncommitted int      `json:"uncommitted_entries"`
+	Uncommitted int `json:"uncommitted_entries"`
+	// UncommittedKeys are the first of those that such entries would write.
+	UncommittedKeys []string `json:"uncommitted_keys"`
+	// IsUnvouched is set if the member's files show damage, and nothing else holds all of its db's values.
+	IsUnvouched bool     `json:"unvouched"`
 	Losses      []string `json:"losses"`
 	// DoubtfulKeys are the first of the DoubtfulCount keys whose value, or being live, is not proved.
 	DoubtfulKeys  []string `json:"doubtful_keys"`
@@ -42,9 +47,12 @@ type Snapshot struct {
 // NewSnapshot describes a state that has been written to path.
 func NewSnapshot(in *incident.Incident, state *recovery.State, path string, trailer []byte, options Options) *Snapshot {
 	v, head := newView(in, options), state.Keys.Head
-	doubtful := []string{}
-	for _, key := range limited(state.Doubtful, v.limit) {
-		doubtful = append(doubtful, v.key(v.Table.Key(key)).Text())
+	texts := func(keys []keyspace.KeyID) []string {
+		shown := []string{}
+		for _, key := range limited(keys, v.limit) {
+			shown = append(shown, v.key(v.Table.Key(key)).Text())
+		}
+		return shown
 	}
 	var v2 *string
 	if state.V2 != nil {
@@ -56,14 +64,15 @@ func NewSnapshot(in *incident.Incident, state *recovery.State, path string, trai
 		LiveKeys: state.Keys.CountLive(head),
 		Leases:   len(state.Leases), Users: len(state.Auth.Users), RevisionDrop: max(0, v.highestRevision()-head),
 		Uncommitted: state.Uncommitted, Losses: Shortfalls(state),
-		DoubtfulKeys: doubtful, DoubtfulCount: len(state.Doubtful), EndsWithDB: state.EndsWithDB, V2LeftOut: v2,
+		UncommittedKeys: texts(state.UncommittedKeys), IsUnvouched: state.IsUnvouched,
+		DoubtfulKeys: texts(state.Doubtful), DoubtfulCount: len(state.Doubtful), EndsWithDB: state.EndsWithDB, V2LeftOut: v2,
 	}
 }
 
 func sourceText(state *recovery.State) string {
 	source, text := state.Source, "an empty store"
 	switch source.Kind {
-	case recovery.SoundDB, recovery.PatchedDB:
+	case recovery.SoundDB, recovery.PatchedDB, recovery.AssumedBase:
 		text = "the db of " + source.Member.Name
 	case recovery.EarlierDB, recovery.HeldRevision:
 		text = fmt.Sprintf("the db of %s as it was at revision %d", source.Member.Name, source.Start.Keys.Revision)
@@ -127,6 +136,8 @@ func shortfallText(s recovery.Shortfall, state *recovery.State) string {
 			prose.Span("entry", s.Entries.First, s.Entries.Last))
 	case recovery.UnplacedDB:
 		return "the db of " + s.Member.Name + " is too damaged to show whether it had later writes"
+	case recovery.UntiedBackup:
+		return "the log begins with a restore, and nothing shows that it was from the backup of " + source.Name
 	case recovery.MostlyV2:
 		return v2Text(state.V2)
 	case recovery.LaterWrites:

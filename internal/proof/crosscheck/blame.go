@@ -107,7 +107,7 @@ func describeFrom(m *Member, index uint64) logcheck.Entry {
 // blameCopy extends the proof against a peer to m, if m holds the same wrong records.
 func (c *Comparison) blameCopy(pair *Pair, m *Member) {
 	theirs := pair.Other(m).Blame
-	if theirs == nil || m.Blame != nil || pair.Keys == nil || pair.Disagrees() {
+	if theirs == nil || m.Blame != nil || pair.Keys == nil || pair.Disagrees() || pair.IsGarbled {
 		return
 	}
 	holdsTheFault := pair.Keys.HasWindow() && pair.Keys.To >= theirs.At.Revision && len(m.DB.History.Lost) == 0

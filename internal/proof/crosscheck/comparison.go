@@ -105,6 +105,9 @@ func Compare(ctx context.Context, checked []Checked, options Options) (*Comparis
 		if pair.Split == nil && pair.Relation == Forked && pair.Removal != nil {
 			pair.Split = pair.Removal.split()
 		}
+		if pair.IsGarbled = pair.isExplainedByDamage(); pair.IsGarbled {
+			pair.Split, pair.CountMismatch = nil, nil
+		}
 		pair.Link = pair.findLink()
 	}
 	c.conclude()

@@ -21,7 +21,7 @@ const (
 
 func (p *Pair) findLink() Link {
 	switch {
-	case p.Disagrees() || p.Relation == SharedPast && !p.Kinship.vouches():
+	case p.Disagrees() || p.IsGarbled || p.Relation == SharedPast && !p.Kinship.vouches():
 		return Unlinked
 	case p.isUncounted:
 		return Uncounted

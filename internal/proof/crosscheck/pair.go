@@ -48,6 +48,8 @@ type Pair struct {
 	// CountMismatch is set if the Split shows only in how many revisions each has.
 	CountMismatch *RevisionCountMismatch
 	Link          Link
+	// IsGarbled is set in place of a Split that damage to a db explains.
+	IsGarbled bool
 
 	// gapReplay is the check of the later db from the earlier, if one stops before the other's
 	// compaction point and a log leads from one to the other.

@@ -128,7 +128,7 @@ func (o observation) line() string {
 func TestRecordedStarts(t *testing.T) {
 	record, err := os.ReadFile("testdata/starts.tsv")
 	incidenttest.Must(t, err)
-	bases := fixtures.Unpack(t, "traps/starts")
+	bases := fixtures.Unpack(t, "starts/bases")
 	var count score
 	total := 0
 	for line := range strings.Lines(string(record)) {

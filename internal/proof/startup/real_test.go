@@ -234,12 +234,9 @@ func (b *base) try(t *testing.T, starter program, names string, harmSeed uint64,
 
 	b.cluster.Binary = starter.path
 	// A member that hangs uses up all of this, so it is long only where a slow start would mislead.
-	patience := 30 * time.Second
-	if byPatch.Outcome == diagnose.Unsure {
-		patience = 3 * time.Second
-	} else if byPatch.Outcome == diagnose.Fails {
-		patience = 10 * time.Second
-	}
+	patience := map[diagnose.StartupOutcome]time.Duration{
+		diagnose.Starts: 30 * time.Second, diagnose.Fails: 10 * time.Second, diagnose.Unsure: 3 * time.Second,
+	}[byPatch.Outcome]
 	attempt, err := b.cluster.Try(t.Context(), last, patience)
 	incidenttest.Must(t, err)
 	seen.serves, seen.output = attempt.Serves, attempt.Output

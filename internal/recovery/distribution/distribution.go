@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 )
 
 // Name is a distribution, as --distribution takes it.
@@ -83,6 +84,23 @@ var pathSigns = []Sign{
 
 // Recognise looks for signs, and picks the distribution unless the user has chosen one.
 func Recognise(in *incident.Incident, chosen Name) Found {
+	return recognise(clues{Incident: in}, chosen)
+}
+
+// Again recognises once more, with the keys that a recovery has found.
+func (f Found) Again(in *incident.Incident, recovered *keyspace.History) Found {
+	if !f.IsChosen {
+		f.Name = ""
+	}
+	return recognise(clues{in, recovered}, f.Name)
+}
+
+type clues struct {
+	*incident.Incident
+	recovered *keyspace.History // may be nil
+}
+
+func recognise(in clues, chosen Name) Found {
 	// The peer URLs say what runs this etcd. The keys say only who stores data in it.
 	found := Found{Name: Etcd, Signs: inPeerURLs(in)}
 	if len(found.Signs) == 0 {
@@ -114,7 +132,7 @@ func (f Found) Candidates() (names []Name) {
 	return names
 }
 
-func inKeys(in *incident.Incident) []Sign {
+func inKeys(in clues) []Sign {
 	return slices.DeleteFunc(slices.Clone(keySigns), func(sign Sign) bool {
 		if sign.Kind == KeyPrefix {
 			return len(in.Table.InSpan(request.Prefix([]byte(sign.Pattern)))) == 0
@@ -125,7 +143,7 @@ func inKeys(in *incident.Incident) []Sign {
 }
 
 // inNodes finds Talos after its short-lived locks have been compacted. It marks every node, so a few will do.
-func inNodes(in *incident.Incident) []Sign {
+func inNodes(in clues) []Sign {
 	sign := Sign{Talos, NodeAnnotation, "talos.dev/owned-"}
 	nodes := in.Table.InSpan(request.Prefix([]byte("/registry/minions/")))
 	for _, node := range nodes[:min(len(nodes), 20)] {
@@ -136,14 +154,14 @@ func inNodes(in *incident.Incident) []Sign {
 	return nil
 }
 
-func inPeerURLs(in *incident.Incident) []Sign {
+func inPeerURLs(in clues) []Sign {
 	if anyPeerURL(in, func(url string) bool { _, isPod := PodOf(url); return isPod }) {
 		return []Sign{{Bitnami, PeerURL, "NAME-N.NAME-headless.NAMESPACE.svc"}}
 	}
 	return nil
 }
 
-func inPaths(in *incident.Incident) []Sign {
+func inPaths(in clues) []Sign {
 	return slices.DeleteFunc(slices.Clone(pathSigns), func(sign Sign) bool {
 		return !slices.ContainsFunc(in.Members, func(m *incident.Member) bool {
 			return strings.Contains(filepath.ToSlash(m.Files.Path), sign.Pattern)
@@ -160,8 +178,10 @@ var (
 )
 
 // isExternal tells an etcd that runs in pods, or that the distribution was merely pointed at.
-func isExternal(in *incident.Incident, signs []Sign) bool {
-	if anyPeerURL(in, serviceHost.MatchString) || kubeadmExternal.Match(valueOf(in, []byte(kubeadmConfig))) {
+func isExternal(in clues, signs []Sign) bool {
+	// MicroShift has OpenShift's keys, and none of its procedures.
+	_, isMicroShift := in.Table.Find([]byte("/kubernetes.io/configmaps/kube-public/microshift-version"))
+	if isMicroShift || anyPeerURL(in, serviceHost.MatchString) || kubeadmExternal.Match(valueOf(in, []byte(kubeadmConfig))) {
 		return true
 	}
 	// k3s and rke2 write the API addresses only to an etcd of their own, whose members they name.
@@ -171,7 +191,7 @@ func isExternal(in *incident.Incident, signs []Sign) bool {
 	})
 }
 
-func anyPeerURL(in *incident.Incident, matches func(string) bool) bool {
+func anyPeerURL(in clues, matches func(string) bool) bool {
 	for _, m := range in.Members {
 		for _, peer := range m.Roster {
 			if slices.ContainsFunc(peer.PeerURLs, matches) {
@@ -183,13 +203,17 @@ func anyPeerURL(in *incident.Incident, matches func(string) bool) bool {
 }
 
 // valueOf returns the last value of a key on the first member that can show one, or nil.
-func valueOf(in *incident.Incident, key []byte) []byte {
+func valueOf(in clues, key []byte) []byte {
 	id, isKnown := in.Table.Find(key)
-	for _, m := range in.Members {
-		if !isKnown || !m.HasKeys() || !m.HasValues() {
+	histories := []*keyspace.History{in.recovered}
+	for _, m := range in.Where((*incident.Member).HasValues) {
+		histories = append(histories, m.DB.History)
+	}
+	for _, keys := range histories {
+		if !isKnown || keys == nil {
 			continue
 		}
-		if record := m.DB.History.Get(id, m.DB.History.Head); record != nil {
+		if record := keys.Get(id, keys.Head); record != nil {
 			if value, err := in.Table.Value(record); err == nil {
 				return value
 			}

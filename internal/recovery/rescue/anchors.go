@@ -1,6 +1,7 @@
 package rescue
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"slices"
@@ -26,8 +27,7 @@ func (a anchor) mayPrecede(later anchor) bool {
 // placeInLog finds for each record the entries that it already reflects.
 func (r *rescuer) placeInLog() {
 	anchors, applied := r.anchors(), r.DB.State.ConsistentIndex
-	// entryBefore returns the last entry that is known to lie before a revision.
-	entryBefore := func(revision int64) (index uint64) {
+	r.entryBefore = func(revision int64) (index uint64) {
 		if at := sort.Search(len(anchors), func(i int) bool { return anchors[i].revision >= revision }); at > 0 {
 			index = anchors[at-1].index
 		}
@@ -36,7 +36,7 @@ func (r *rescuer) placeInLog() {
 		}
 		return index
 	}
-	r.earliest = entryBefore(r.nextHole(1))
+	r.earliest = r.entryBefore(r.nextHole(1))
 	for _, k := range r.keys {
 		if k.isLive && k.record.Lease != 0 {
 			r.leased[k.record.Lease] = append(r.leased[k.record.Lease], k)
@@ -45,7 +45,7 @@ func (r *rescuer) placeInLog() {
 		if k.isInTree {
 			upTo = max(upTo, r.nextHole(max(k.record.Revision, r.DB.State.FinishedCompaction+1)))
 		}
-		k.reflects = entryBefore(upTo)
+		k.reflects = r.entryBefore(upTo)
 	}
 	if len(r.Runs) == 0 {
 		return
@@ -53,14 +53,39 @@ func (r *rescuer) placeInLog() {
 	// One or two may be requests that a client had also sent before the log starts.
 	const coincidences = 2
 	last := r.Runs[len(r.Runs)-1]
-	anchors = slices.DeleteFunc(anchors, func(a anchor) bool { return a.index < last.First })
-	if len(anchors) <= coincidences || last.Last < applied {
+	inLast := slices.DeleteFunc(slices.Clone(anchors), func(a anchor) bool { return a.index < last.First })
+	if len(inLast) <= coincidences || last.Last < applied {
 		return
 	}
 	// Pages that hold more revisions than the last entries can have made show that the log is cut short.
-	if newest := anchors[len(anchors)-1]; r.head-newest.revision <= int64(last.Last-newest.index) {
-		r.loggedFrom = anchors[coincidences].revision
+	if newest := inLast[len(inLast)-1]; r.head-newest.revision <= int64(last.Last-newest.index) {
+		r.loggedFrom = inLast[coincidences].revision
 	}
+}
+
+// mendValues handles a record that stems from the log although no entry asks for its value, so that its bytes
+// have changed. It gets the first value of that size which is put after the entries that precede it.
+func (r *rescuer) mendValues() {
+	altered := map[keyspace.KeyID]*key{}
+	for id, k := range r.keys {
+		if k.isLive && !k.isLogged && k.record.Revision > r.loggedFrom {
+			altered[id], k.isTouched = k, true
+		}
+	}
+	if len(altered) == 0 {
+		return
+	}
+	r.eachStep(func(step *raftlog.Step) {
+		for _, op := range step.Op.Writes() {
+			id, _ := r.Table.Find(op.Key)
+			k := altered[id]
+			if k != nil && op.Type == request.Put && len(op.Value) == int(k.record.Size) &&
+				bytes.Equal(op.Key, r.Table.Key(id)) && step.Entry.Index > r.entryBefore(k.record.Revision) {
+				k.record.Value, k.record.Source, k.record.Offset = keyspace.FingerprintOf(op.Value), step.Source, int64(step.Entry.Index)
+				delete(altered, id)
+			}
+		}
+	})
 }
 
 // nextHole returns the first unreadable revision from one on, or bolt.Unbounded.
@@ -82,9 +107,13 @@ func (r *rescuer) anchors() []anchor {
 				return
 			}
 			k := r.keys[r.Table.Intern(op.Key)]
+			if k != nil && op.IgnoreValue {
+				k.isLogged = true
+			}
 			if k == nil || !k.isLive || k.record.Value != keyspace.FingerprintOf(op.Value) {
 				return
 			}
+			k.isLogged = true
 			if askers[k] = cmp.Or(askers[k], step.Entry.Index); askers[k] != step.Entry.Index {
 				askers[k] = several
 			}

@@ -50,20 +50,19 @@ func withWholeRevisions(tree, salvaged *keyspace.History, hasEnd bool) *keyspace
 	return filled
 }
 
-// hasBlankPage reports whether a value from a db goes on in a page that reads as zeros. Such a page has
-// no header, so no other check notices that it is lost.
-func (r *rescuer) hasBlankPage(record *keyspace.Record) bool {
-	const tooShortToTell = 16
-	pageSize := r.DB.PageSize
-	if pageSize == 0 || record.Offset%pageSize+int64(record.Size) < pageSize+tooShortToTell {
+// hasBlankSector reports whether a value from a db goes on in a sector that reads as zeros. Only a page's first
+// sector has a header, so no other check notices that it is lost.
+func (r *rescuer) hasBlankSector(record *keyspace.Record) bool {
+	const sectorSize, tooShortToTell = 512, 16
+	if r.DB.PageSize == 0 || record.Offset%sectorSize+int64(record.Size) < sectorSize+tooShortToTell {
 		return false
 	}
 	value, err := r.Table.Value(record)
 	if r.err = cmp.Or(r.err, err); err != nil {
 		return false
 	}
-	for page := range slices.Chunk(value[pageSize-record.Offset%pageSize:], int(pageSize)) {
-		if len(page) >= tooShortToTell && bytes.Count(page, []byte{0}) == len(page) {
+	for sector := range slices.Chunk(value[(sectorSize-record.Offset%sectorSize)%sectorSize:], sectorSize) {
+		if len(sector) >= tooShortToTell && bytes.Count(sector, []byte{0}) == len(sector) {
 			return true
 		}
 	}

@@ -37,6 +37,8 @@ type Rescued struct {
 	Control  *model.ControlState
 	// Bridged are the first entries after those of the DB that no run holds, if one holds later ones.
 	Bridged raftlog.Run
+	// Newest is the highest revision that a record or a guard shows.
+	Newest int64
 }
 
 // key is what is taken to be the state of one key.
@@ -49,6 +51,8 @@ type key struct {
 	isBorrowed bool
 	// reflects is the last entry whose effect the record from a page already has.
 	reflects uint64
+	// isLogged is set if some entry asks for the record's value.
+	isLogged bool
 	// isTouched is set if a later entry may have changed the key.
 	isTouched bool
 	// stale is the highest mod revision that the key is known to have left behind.
@@ -75,8 +79,10 @@ type rescuer struct {
 	head int64
 	// loggedFrom is a revision after which every other stems from the last of the runs.
 	loggedFrom int64
-	control    *model.ControlState
-	err        error
+	// entryBefore returns the last entry that is known to lie before a revision.
+	entryBefore func(revision int64) uint64
+	control     *model.ControlState
+	err         error
 }
 
 // Keys rescues what it can. An error means that the context ended or that a file changed.
@@ -118,6 +124,7 @@ func Keys(ctx context.Context, remains Remains) (*Rescued, error) {
 		r.borrow(other)
 	}
 	r.placeInLog()
+	r.mendValues()
 	r.eachStep(r.follow)
 	if isOutrun || r.HasEarlierState {
 		r.control.OtherLeases = model.Maybe
@@ -204,14 +211,14 @@ func (r *rescuer) collect() *Rescued {
 	slices.SortFunc(live, func(a, b *key) int {
 		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.record.Sub, b.record.Sub))
 	})
-	rescued, builder, head := &Rescued{}, keyspace.NewBuilder(r.Table), max(r.head, 1)
+	rescued, builder, head := &Rescued{Newest: r.head}, keyspace.NewBuilder(r.Table), max(r.head, 1)
 	for _, k := range live {
 		if k.isGuessed {
 			head++
 			k.record.Revision, k.record.Create = head, cmp.Or(k.record.Create, head)
 		}
 		builder.AddInterned(&k.record)
-		if k.isTouched || r.isWrittenOver(k, r.loggedFrom) || r.hasBlankPage(&k.record) {
+		if k.isTouched || r.isWrittenOver(k, r.loggedFrom) || r.hasBlankSector(&k.record) {
 			rescued.Doubtful = append(rescued.Doubtful, k.record.Key)
 		}
 	}

@@ -48,7 +48,7 @@ type command struct {
 func commands() []*command {
 	return []*command{
 		compareCommand(), verifyCommand(), inspectCommand(), timelineCommand(), diffCommand(),
-		walCommand(), getCommand(), digestCommand(), recoverCommand(),
+		walCommand(), getCommand(), digestCommand(), recoverCommand(), undeleteCommand(),
 	}
 }
 
@@ -63,6 +63,7 @@ func (p *program) app() *cli.App {
 		Description: "It never changes the evidence and never uses the network. Start with compare.\n\n" + memberHelp +
 			"\n\n" + exitHelp,
 		Version: versionText(), Writer: p.out, ErrWriter: p.err, OnUsageError: usageError,
+		DisableSliceFlagSeparator: true,
 		// The default handler exits the process, which would skip the cleanup.
 		ExitErrHandler: func(*cli.Context, error) {},
 		Action: func(c *cli.Context) error {

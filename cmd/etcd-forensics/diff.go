@@ -24,6 +24,7 @@ nothing differs, 1 if anything does, and 3 if it cannot tell.`,
 		formats: []string{"text", "json"}, limit: 50,
 		flags: slices.Concat(keyFilterFlags(), []cli.Flag{
 			valued("rev", "compare at `REVISION` on every member"),
+			valued("at", "compare the members as they were at `TIME`"),
 			toggle("heads", "compare each member as it is, such as a backup against today"),
 			toggle("revision-only", "also list the keys that differ only in revision, version or lease"),
 		}, valueFlags()),
@@ -32,18 +33,13 @@ nothing differs, 1 if anything does, and 3 if it cannot tell.`,
 }
 
 func runDiff(s *invocation) error {
-	s.exclusive("rev", "heads")
+	s.exclusive("rev", "at", "heads")
 	filter, revision := s.filter(), s.number("rev", 0)
 	in, err := s.analyze(incident.Options{})
 	if err != nil {
 		return err
 	}
-	point := query.AtHeads(in)
-	if revision != 0 {
-		point, err = query.AtRevision(s.ctx, in, revision)
-	} else if !s.flags.Bool("heads") {
-		point, err = query.AtOneIndex(s.ctx, in)
-	}
+	point, err := s.pointToCompare(in, revision)
 	if err != nil {
 		return err
 	}
@@ -55,4 +51,20 @@ func runDiff(s *invocation) error {
 	s.warnOfProblems()
 	s.exitCode = map[string]int{"same": exitOK, "different": exitFound, "inconclusive": exitInconclusive}[diff.Result]
 	return show(s, diff, (*render.Text).Diff)
+}
+
+func (s *invocation) pointToCompare(in *incident.Incident, revision int64) (query.Point, error) {
+	switch {
+	case s.flags.IsSet("at"):
+		moment, err := s.revisionAt(in, in.Furthest())
+		if err != nil {
+			return query.Point{}, err
+		}
+		return query.AtRevisionOf(s.ctx, in, in.Furthest(), moment.Likely)
+	case revision != 0:
+		return query.AtRevision(s.ctx, in, revision)
+	case s.flags.Bool("heads"):
+		return query.AtHeads(in), nil
+	}
+	return query.AtOneIndex(s.ctx, in)
 }

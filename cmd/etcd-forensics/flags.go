@@ -32,7 +32,7 @@ func valueFlags() []cli.Flag {
 }
 
 func secretsFlag() cli.Flag {
-	return toggle("show-secrets", "where values are shown, also show the data of Kubernetes Secrets")
+	return toggle("show-secrets", "where values are shown, also show the data of Kubernetes Secrets, and decrypted values")
 }
 
 func failOnFlag() cli.Flag {
@@ -72,7 +72,7 @@ func commonFlags(withAliases bool) []cli.Flag {
 			valued("key-file", "the secret in `FILE` keys digests and keeps aliases the same across runs"))
 	}
 	limits := evidence.DefaultLimits
-	return append(flags,
+	return append(append(flags, testimonyFlags()...),
 		valued("tmp-dir", "unpack archives under `DIR` (default: the system's temporary folder)"),
 		valued("max-db-size", "refuse a db larger than `SIZE` (default "+prose.Size(limits.DB)+")"),
 		valued("max-wal-size", "refuse a member whose WAL is larger than `SIZE` (default "+prose.Size(limits.WAL)+")"),

@@ -19,7 +19,8 @@ func getCommand() *command {
 	return &command{
 		name: "get", summary: "what did this member hold for a key or prefix?", arguments: "MEMBER KEY [RANGE_END]",
 		about: `Prints keys and values as etcdctl get does, with Kubernetes objects decoded to YAML. A KEY in
-double quotes may hold escapes, as in '"a\x00b"'. It exits 3 if damage could change the answer.`,
+double quotes may hold escapes, as in '"a\x00b"'. It exits 3 if damage could change the answer,
+or if a value cannot be decrypted with the keys that are given.`,
 		examples: []string{
 			"get m1 /registry/deployments/shop/web", "get m1 /registry/pods/ --prefix --keys-only",
 			"get m1 /registry/deployments/shop/web --rev 393 --format json",
@@ -27,7 +28,7 @@ double quotes may hold escapes, as in '"a\x00b"'. It exits 3 if damage could cha
 		formats: []string{"text", "json", "jsonl"},
 		flags: []cli.Flag{
 			toggle("prefix", "get all keys that start with KEY"), toggle("from-key", "get all keys from KEY on"),
-			valued("rev", "read at `REVISION` instead of the head"),
+			valued("rev", "read at `REVISION` instead of the head"), valued("at", "read as of `TIME`"),
 			toggle("keys-only", "print no values"), toggle("print-value-only", "print no keys"),
 			toggle("count-only", "print only how many keys there are"),
 			toggle("raw", "do not decode Kubernetes objects"), secretsFlag(),
@@ -40,28 +41,35 @@ func runGet(s *invocation) error {
 	s.exclusive("prefix", "from-key")
 	s.exclusive("keys-only", "print-value-only", "count-only")
 	keys, revision := s.keysToGet(), s.number("rev", 0)
-	options := report.GetOptions{
-		Options: s.reportOptions(), Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only"),
-	}
+	s.exclusive("rev", "at")
+	options := report.GetOptions{Raw: s.flags.Bool("raw"), CountOnly: s.flags.Bool("count-only")}
 	s.policy.ShowValues = !s.flags.Bool("keys-only")
 	if err := s.onlyMember(); err != nil {
 		return err
 	}
-	in, lookup, err := s.lookUp(keys, revision)
+	var in *incident.Incident
+	var lookup *query.Lookup
+	var err error
+	if s.flags.IsSet("at") {
+		in, lookup, options.Doubts, err = s.lookUpByTime(keys)
+	} else {
+		in, lookup, err = s.lookUp(keys, revision)
+	}
 	if err != nil {
 		return err
 	}
+	options.Options = s.reportOptions()
 	valuesOnly := s.flags.Bool("print-value-only")
 	rows := render.KeyValues{Text: s.page(), ValuesOnly: valuesOnly, Verbatim: valuesOnly && !s.onTerminal}
 	produce := func(emit func(*report.KeyValue) error) (*report.GetSummary, error) {
 		summary, err := report.StreamKeys(in, lookup, options, emit)
-		if err == nil && !summary.Certain {
-			for _, note := range summary.Notes {
-				s.note(note)
-			}
+		if err != nil {
+			return nil, err
+		}
+		if s.noteAll(summary.Notes); !summary.Certain {
 			s.exitCode = exitInconclusive
 		}
-		return summary, err
+		return summary, nil
 	}
 	return stream(s, produce, rows.Row, func(summary *report.GetSummary) (err error) {
 		if options.CountOnly {
@@ -75,7 +83,11 @@ func runGet(s *invocation) error {
 
 // lookUp reads only the keys that are asked for, unless the revision is compacted. That takes the log.
 func (s *invocation) lookUp(keys request.Span, revision int64) (*incident.Incident, *query.Lookup, error) {
-	in, err := s.analyze(incident.Options{Depth: incident.FilesOnly, Load: load.Options{Only: &keys, SkipLog: true}})
+	part := load.Options{Only: &keys, SkipLog: !s.flags.IsSet("logs")}
+	if s.token != nil {
+		part.Only = nil // the configuration lies under another key
+	}
+	in, err := s.analyze(incident.Options{Depth: incident.FilesOnly, Load: part})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -89,6 +101,24 @@ func (s *invocation) lookUp(keys request.Span, revision int64) (*incident.Incide
 	}
 	lookup, err = query.GetCompacted(s.ctx, in, in.Members[0], keys, revision)
 	return in, lookup, err
+}
+
+// lookUpByTime doubts the answer if it is another at either end of the revisions that may be meant.
+func (s *invocation) lookUpByTime(keys request.Span) (*incident.Incident, *query.Lookup, []string, error) {
+	in, err := s.analyze(incident.Options{Depth: incident.Alone})
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	s.warnOfProblems()
+	moment, err := s.revisionAt(in, in.Members[0])
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	lookup, isSteady, err := query.GetAround(s.ctx, in, in.Members[0], keys, moment)
+	if err != nil || isSteady {
+		return in, lookup, nil, err
+	}
+	return in, lookup, []string{"The answer may have changed too near that time to tell. Choose with timeline --key and --rev."}, nil
 }
 
 // keysToGet takes the key and the range end off the arguments.

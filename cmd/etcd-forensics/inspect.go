@@ -32,5 +32,6 @@ func runInspect(s *invocation) error {
 		return err
 	}
 	s.warnOfProblems()
+	s.noteAll(s.reportOptions().Notes)
 	return show(s, report.NewInspection(in, hashes, s.reportOptions()), (*render.Text).Inspection)
 }

@@ -9,17 +9,21 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/clock"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/kube/encryption"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+	"github.com/etcd-forensics/etcd-forensics/internal/testimony"
 )
 
 // invocation is one command, from its flags to its output.
@@ -35,6 +39,15 @@ type invocation struct {
 	limit   int
 	limits  evidence.Limits
 	policy  *redact.Policy
+
+	// zone and token are nil unless they are given.
+	zone  *time.Location
+	token *encryption.Token
+	times map[string]clock.Typed // by flag
+	span  clock.Span
+	logs  *testimony.Testimony
+	// notes say how times and logs were read, and logNotes what the last analysis made of the logs.
+	notes, logNotes []string
 
 	set *evidence.Set
 	// result receives the document: standard output, the --output file, or nothing.
@@ -62,7 +75,8 @@ func (p *program) runCommand(c *cli.Context, spec *command) error {
 		DB: s.size("max-db-size", defaults.DB), WAL: s.size("max-wal-size", defaults.WAL),
 		Entry: s.size("max-entry-size", defaults.Entry), Unpack: s.size("max-unpack-size", defaults.Unpack),
 	}
-	if err := cmp.Or(s.usageErr, s.readPolicy()); err != nil {
+	s.readTimes()
+	if err := cmp.Or(s.usageErr, s.readPolicy(), s.readKeys()); err != nil {
 		return err
 	}
 	if err := spec.action(s); err != nil {
@@ -78,7 +92,7 @@ func (s *invocation) open() (err error) {
 	}
 	stop := s.announce("Finding and unpacking the evidence...")
 	s.set, err = evidence.Open(s.ctx, s.members, evidence.Options{
-		Limits: s.limits, TempDir: s.flags.String("tmp-dir"), Stdin: s.in,
+		Limits: s.limits, TempDir: s.flags.String("tmp-dir"), Stdin: s.in, Others: s.otherInputs(),
 	})
 	stop()
 	if err != nil {
@@ -135,13 +149,33 @@ func (s *invocation) analyze(options incident.Options) (*incident.Incident, erro
 			return nil, err
 		}
 	}
+	if err := s.readLogs(); err != nil {
+		return nil, err
+	}
 	defer s.showProgress()()
-	options.Policy, options.Load.MaxEntry = s.policy, s.limits.Entry
-	return incident.Analyze(s.ctx, s.set, options)
+	options.Policy, options.Load.MaxEntry, options.Logs, options.Zone = s.policy, s.limits.Entry, s.logs, s.zone
+	in, err := incident.Analyze(s.ctx, s.set, options)
+	if err != nil {
+		return nil, err
+	}
+	if s.logs != nil {
+		s.logNotes = report.LogNotes(in, cmp.Or(s.zone, time.UTC), s.policy)
+	}
+	if s.token != nil {
+		err = s.addKeysFromEtcd(in)
+	}
+	return in, err
 }
 
 func (s *invocation) reportOptions() report.Options {
-	return report.Options{Policy: s.policy, Limit: s.limit}
+	return report.Options{Policy: s.policy, Limit: s.limit, Span: s.span, Notes: slices.Concat(s.notes, s.logNotes)}
+}
+
+// noteAll is for output that has no place for notes.
+func (s *invocation) noteAll(notes []string) {
+	for _, note := range notes {
+		s.note(note)
+	}
 }
 
 // onlyMember opens the evidence of a command that works on one member.
@@ -194,6 +228,9 @@ func stream[R, S any](
 	if s.format != "text" {
 		asJSON := &render.Stream[R, S]{Out: s.result, AsLines: s.format == "jsonl"}
 		row, end = asJSON.Row, asJSON.End
+	}
+	if s.format == "jsonl" && s.spec.name != "get" {
+		s.noteAll(s.reportOptions().Notes)
 	}
 	summary, err := produce(row)
 	if err != nil {

@@ -40,6 +40,7 @@ log. It exits 0 with a plan, and 3 if the evidence cannot choose and --keep is n
 			valued("output", "write a snapshot to `FILE`, which must not exist"),
 			valued("to-revision", "end the snapshot with `REVISION`"),
 			valued("to-index", "end the snapshot with raft `INDEX`"),
+			valued("to-time", "end the snapshot with the last write that is sure to be from `TIME` or before"),
 			toggle("allow-loss", "write the snapshot even if it cannot be exact, and list how it is not"),
 			toggle("bump", "put the revision bump into the snapshot, above every revision that was served"),
 			valued("distribution", "print the steps for `NAME`: "+prose.Or(distributionNames())+" (default: as recognised)"),
@@ -58,15 +59,15 @@ func distributionNames() (names []string) {
 
 // recoveryRequest reads the flags. It leaves the distribution to be recognised.
 func (s *invocation) recoveryRequest() recovery.Request {
-	s.exclusive("to-revision", "to-index")
+	s.exclusive("to-revision", "to-index", "to-time")
 	request := recovery.Request{
 		Snapshot: s.flags.IsSet("output"), Bump: s.flags.Bool("bump"),
 		Target: recovery.Target{Index: uint64(s.number("to-index", 0)), Revision: s.number("to-revision", 0)},
 	}
-	for _, name := range []string{"to-revision", "to-index", "allow-loss", "bump"} {
+	for _, name := range []string{"to-revision", "to-index", "to-time", "allow-loss", "bump"} {
 		if s.flags.IsSet(name) && !request.Snapshot {
 			s.reject("--%s needs --output", name)
-		} else if s.flags.IsSet(name) && strings.HasPrefix(name, "to-") && request.Target == (recovery.Target{}) {
+		} else if s.flags.IsSet(name) && (name == "to-revision" || name == "to-index") && request.Target == (recovery.Target{}) {
 			s.reject("--%s must be at least 1", name)
 		}
 	}
@@ -108,6 +109,11 @@ func runRecover(s *invocation) error {
 		return errors.New("the evidence cannot say which side is right; " +
 			"run recover without an output to see the losses, then choose with --keep NAME")
 	}
+	if s.flags.IsSet("to-time") {
+		if request.Target, err = s.targetAt(in, plan); err != nil {
+			return err
+		}
+	}
 	request.Distribution = distribution.Recognise(in, distribution.Name(s.flags.String("distribution")))
 	stop := s.announce("Working out the plan...")
 	course, err := recovery.NewCourse(s.ctx, in, plan, request)
@@ -127,6 +133,23 @@ func runRecover(s *invocation) error {
 	}
 	return show(s, report.NewRecovery(in, diagnosis, course, s.flags.String("output"), snapshot, s.reportOptions()),
 		(*render.Text).Recovery)
+}
+
+// targetAt errs on the early side, since going back is meant to leave out what came after the time.
+func (s *invocation) targetAt(in *incident.Incident, plan *recovery.Plan) (recovery.Target, error) {
+	at, err := s.timeOf(in, "to-time")
+	if err != nil {
+		return recovery.Target{}, err
+	}
+	target, unsure := plan.TargetAt(in, at)
+	if target == (recovery.Target{}) {
+		return target, fmt.Errorf("no write is sure to be from %s or before; choose with timeline and --to-revision", prose.Time(at))
+	}
+	if unsure > 0 {
+		s.notes[len(s.notes)-1] += fmt.Sprintf(" Up to %s that may be from before then %s left out; "+
+			"timeline and --to-revision let you choose.", prose.Count(unsure, "later write"), prose.Pick(unsure, "is", "are"))
+	}
+	return target, nil
 }
 
 // memberToKeep returns the member that --keep names, or nil if it is not given.

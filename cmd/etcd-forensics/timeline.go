@@ -19,9 +19,11 @@ func timelineCommand() *command {
 		name: "timeline", summary: "what happened, revision by revision, side by side?", arguments: "MEMBER...",
 		about: `Prints one row for each revision, and one for each side where members differ (marked !).
 Starts, elections, membership changes, compactions, snapshots and alarms appear in place.
-"via" is the member that received the request. Compacted revisions come from the log.`,
+"via" is the member that received the request. Compacted revisions come from the log. Times
+are estimates; --logs adds more of them, who made each write, and what etcd logged (marked >).`,
 		examples: []string{
 			"timeline m1 m2 m3 --from-rev 390 --to-rev 400", "timeline m1 m2 --key /registry/deployments/shop/web",
+			`timeline m1 --since "2026-03-09 14:00" --until 14:05 --logs logs`,
 			"timeline m1 m2 m3 --events", "timeline m1 m2 m3 --election /registry/leases/",
 		},
 		formats: []string{"text", "json", "jsonl"},
@@ -31,13 +33,13 @@ Starts, elections, membership changes, compactions, snapshots and alarms appear 
 			valued("to-rev", "end with `REVISION`"), valued("rev", "only this `REVISION`"),
 			toggle("events", "only what happened to the cluster, not to keys"),
 			valued("election", "list the holders of the lock, the election or the Kubernetes Leases under `PREFIX`"),
-		}, valueFlags()),
+		}, spanFlags(), valueFlags()),
 		action: runTimeline,
 	}
 }
 
 func runTimeline(s *invocation) error {
-	for _, other := range []string{"key", "prefix", "lease", "events", "rev", "from-rev", "to-rev"} {
+	for _, other := range []string{"key", "prefix", "lease", "events", "rev", "from-rev", "to-rev", "since", "until"} {
 		s.exclusive("election", other)
 	}
 	s.exclusive("rev", "from-rev")
@@ -56,6 +58,9 @@ func runTimeline(s *invocation) error {
 		return err
 	}
 	s.warnOfProblems()
+	if err := s.readSpan(in); err != nil {
+		return err
+	}
 	if s.flags.IsSet("election") {
 		election, err := query.ElectionUnder(s.ctx, in, redact.Typed(s.flags.String("election")))
 		if err != nil {
@@ -72,6 +77,11 @@ func runTimeline(s *invocation) error {
 			return err
 		}
 	}
+	for i, h := range answers.Histories {
+		if answers.Histories[i], err = h.WithGuarded(s.ctx, from); err != nil {
+			return err
+		}
+	}
 	if !answers.WithEvents && from == 0 {
 		if answers.Requests, err = query.UnshownRequests(s.ctx, answers.Histories, filter); err != nil {
 			return err
@@ -79,7 +89,7 @@ func runTimeline(s *invocation) error {
 	}
 	answers.Revisions = query.Revisions(s.ctx, in, answers.Histories, filter, from, to)
 	allNames := strings.Join(crosscheck.Names(in.Members), " ")
-	rows := &render.Rows{Text: s.page(), NameWidth: max(len("members"), min(len(allNames), 30))}
+	rows := &render.Rows{Text: s.page(), NameWidth: max(len("members"), min(len(allNames), 30)), HasTimes: in.Clock.HasTimes()}
 	return stream(s, func(emit func(*report.TimelineRow) error) (*report.TimelineSummary, error) {
 		return report.StreamTimeline(in, answers, s.reportOptions(), emit)
 	}, rows.Timeline, rows.TimelineSummary)

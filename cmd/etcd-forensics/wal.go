@@ -31,7 +31,7 @@ made or the reason why it wrote nothing. Passwords and tokens are never shown.`,
 			leaseFlag(),
 			toggle("records", "list the raw records of the files, hard states and checksums too"),
 			toggle("totals", "print only the totals by type"),
-		}, keyFilterFlags(), valueFlags()),
+		}, keyFilterFlags(), spanFlags(), valueFlags()),
 		action: runWAL,
 	}
 }
@@ -41,7 +41,9 @@ func runWAL(s *invocation) error {
 	s.exclusive("around", "from-index")
 	s.exclusive("around", "to-index")
 	s.exclusive("records", "key", "prefix")
-	s.exclusive("records", "lease")
+	for _, other := range []string{"lease", "since", "until"} {
+		s.exclusive("records", other)
+	}
 	records, totalsOnly := s.flags.Bool("records"), s.flags.Bool("totals")
 	filter := query.LogFilter{
 		Filter: s.filter(), FromIndex: uint64(s.number("from-index", 0)), ToIndex: uint64(s.number("to-index", 0)),
@@ -64,7 +66,10 @@ func runWAL(s *invocation) error {
 		return err
 	}
 	s.warnOfProblems()
-	rows := &render.Rows{Text: s.page()}
+	if err := s.readSpan(in); err != nil {
+		return err
+	}
+	rows := &render.Rows{Text: s.page(), HasTimes: in.Clock.HasTimes()}
 	if records {
 		log := report.Log[query.RecordVisit]{
 			TotalsOnly: totalsOnly,

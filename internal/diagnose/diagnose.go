@@ -49,6 +49,7 @@ var rules = []func(*diagnosis){
 	(*diagnosis).standings,      // standing.go
 	(*diagnosis).startups,       // startup.go
 	(*diagnosis).remarks,        // remarks.go
+	(*diagnosis).clocks,         // logs.go
 }
 
 // Diagnose applies every rule.
@@ -86,6 +87,7 @@ func (d *diagnosis) add(f Finding, members ...*incident.Member) {
 			d.damaged[m] = d.damaged[m] || weight.Verdict == Damaged
 		}
 	}
+	f.KnownBug, f.RuledOut = f.KnownBug.sorted()
 	f.Members, f.Witnesses = crosscheck.Names(members), append([]Witness{}, f.Witnesses...)
 	d.findings = append(d.findings, f)
 }

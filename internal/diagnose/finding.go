@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof"
@@ -80,6 +79,7 @@ const (
 	MemberRemoved        Code = "member-removed"
 	MemberWiped          Code = "member-wiped"
 	MemberUnstarted      Code = "member-unstarted"
+	ClockSkew            Code = "clock-skew"
 	StartFails           Code = "start-fails"
 )
 
@@ -108,7 +108,7 @@ var Codes = func() map[Code]Weight {
 			MemberWiped, MemberUnstarted, StartFails,
 		},
 		{Info, Consistent}: {
-			ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data, MemberRemoved,
+			ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data, MemberRemoved, ClockSkew,
 		},
 	} {
 		for _, code := range group {
@@ -132,8 +132,10 @@ type Finding struct {
 	Inferred      string    `json:"inferred,omitempty"`
 	Consequences  string    `json:"consequences,omitempty"`
 	KnownBug      *KnownBug `json:"known_bug"`
-	Next          string    `json:"next,omitempty"`
-	Witnesses     []Witness `json:"witnesses"`
+	// RuledOut is a bug that the evidence fits, and that the release in the member's log does not have.
+	RuledOut  *KnownBug `json:"ruled_out_bug,omitempty"`
+	Next      string    `json:"next,omitempty"`
+	Witnesses []Witness `json:"witnesses"`
 
 	// Headline is a few words for the report's first line.
 	Headline string `json:"-"`
@@ -146,30 +148,6 @@ type Witness struct {
 	Offset    *int64  `json:"offset"`
 	Revision  *int64  `json:"revision"`
 	RaftIndex *uint64 `json:"raft_index"`
-}
-
-// KnownBug is an etcd bug that the evidence fits.
-type KnownBug struct {
-	Issue   string `json:"issue"`
-	Summary string `json:"summary"`
-	// Releases are those of the member's line that have it. No file records which patch release wrote it.
-	Releases string `json:"releases"`
-	FixedIn  string `json:"fixed_in"`
-}
-
-// cite returns the bug if the member can have run a release with it, at an entry or else at any time
-// since; otherwise nil. index may be 0.
-func cite(bug release.Bug, m *incident.Member, index uint64) *KnownBug {
-	return knownBug(bug.Cite(m.ReleasesAt(index)...))
-}
-
-func knownBug(citation *release.Citation) *KnownBug {
-	if citation == nil {
-		return nil
-	}
-	return &KnownBug{
-		Issue: citation.Issue, Summary: citation.Summary, Releases: citation.Releases, FixedIn: citation.FixedIn,
-	}
 }
 
 // entryWitness points at an entry in the member's log; it returns nothing if the log lacks it.

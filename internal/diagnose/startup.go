@@ -27,6 +27,8 @@ type Startup struct {
 	Prediction
 	// OtherReleases are the minor releases before and after, where they would not start although this one does.
 	OtherReleases []Prediction `json:"other_releases"`
+	// Logged is nil unless a log that was given shows the member dying.
+	Logged *LoggedFatal `json:"logged_fatal"`
 }
 
 // Prediction is what one release does, or all of a minor release.
@@ -60,12 +62,15 @@ func (d *diagnosis) startups() {
 		if !isAsked {
 			continue
 		}
-		answer := Startup{Prediction: d.predict(m, outlook.Forecast), OtherReleases: []Prediction{}}
+		answer := Startup{Prediction: d.predict(m, forLoggedRelease(m, outlook.Forecast)), OtherReleases: []Prediction{}}
+		expected := outlook.Forecast
 		for _, other := range []*startup.Forecast{outlook.Older, outlook.Newer} {
 			if other != nil && !other.Starts() {
-				answer.OtherReleases = append(answer.OtherReleases, d.predict(m, *other))
+				answer.OtherReleases = append(answer.OtherReleases, d.predict(m, forLoggedRelease(m, *other)))
+				expected.Cases = slices.Concat(expected.Cases, other.Cases)
 			}
 		}
+		answer.Logged = d.loggedFatal(m, expected)
 		d.starts[m] = answer
 		switch worst := outlook.Worst(); {
 		case worst.Kind == startup.BadPages && worst.IsFatal && !d.has(DBCorrupt, m):
@@ -110,7 +115,8 @@ func (d *diagnosis) predict(m *incident.Member, f startup.Forecast) Prediction {
 	}
 	worst := f.Worst()
 	p.EtcdSays, p.Reason, p.IsRollback = worst.Says, d.cause(m, worst), worst.Kind == startup.Downgrade
-	p.KnownBug, p.Remedy = startupBug(m, worst), d.remedy(m, worst)
+	p.KnownBug, _ = startupBug(m, worst).sorted()
+	p.Remedy = d.remedy(m, worst)
 	for _, c := range f.Cases {
 		p.Patches = append(p.Patches, PatchOutcome{Releases: c.Releases, Outcome: outcomeOf(c.Obstacle), EtcdSays: c.Says})
 	}

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
@@ -54,9 +55,10 @@ func compressionOf(head []byte) decompressor {
 
 // origin says where a stream comes from.
 type origin struct {
-	path    string
-	place   []string
-	nesting int
+	path     string
+	place    []string
+	nesting  int
+	modified time.Time
 }
 
 // unwrapped is the origin of what a compressed file or an archive holds.
@@ -69,10 +71,11 @@ func (o origin) unwrapped() origin {
 }
 
 // entry returns the origin of an archive's entry, and false if it is to be passed over.
-func (o origin) entry(name string) (origin, bool) {
+func (o origin) entry(name string, modified time.Time) (origin, bool) {
 	elements := strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == '\\' })
 	elements = slices.DeleteFunc(elements, func(element string) bool { return element == "." || element == ".." })
 	o = o.unwrapped()
+	o.modified = modified
 	o.path, o.place = o.path+":"+strings.Join(elements, "/"), append(o.place, elements...)
 	return o, len(elements) > 0 && !slices.ContainsFunc(elements, isLitter)
 }
@@ -89,7 +92,9 @@ func (w *searcher) unpack(stream io.Reader, from origin) error {
 	if err != nil {
 		source = io.MultiReader(bytes.NewReader(head), failingReader{err})
 	}
-	switch kind := classify(w.ctx, from.place, head); kind {
+	switch kind := w.classify(from.place, head); kind {
+	case textFile:
+		w.cutOff(from, w.readText(source, from))
 	case irrelevant:
 		if !errors.Is(err, io.EOF) {
 			w.cutOff(from, err)
@@ -137,7 +142,7 @@ func (w *searcher) unpackTar(source io.Reader, from origin) error {
 			w.cutOff(from, err)
 			return w.ctx.Err()
 		}
-		inner, wanted := from.entry(header.Name)
+		inner, wanted := from.entry(header.Name, header.ModTime)
 		switch {
 		case !wanted || header.Typeflag == tar.TypeDir:
 		case header.Typeflag == tar.TypeLink || header.Typeflag == tar.TypeSymlink:
@@ -159,7 +164,7 @@ func (w *searcher) unpackZip(file *File, from origin) error {
 		return nil
 	}
 	for _, entry := range archive.File {
-		inner, wanted := from.entry(entry.Name)
+		inner, wanted := from.entry(entry.Name, entry.Modified)
 		if !wanted || entry.Mode().IsDir() {
 			continue
 		}

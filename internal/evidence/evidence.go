@@ -18,6 +18,8 @@ type Options struct {
 	Limits  Limits
 	TempDir string // empty for the system's
 	Stdin   io.Reader
+	// Others are the paths of further inputs, such as logs and keys. No output may replace them.
+	Others []string
 }
 
 // Files are the files of one member. Any of them may be absent.
@@ -89,6 +91,9 @@ func (s *Set) open(ctx context.Context, arguments []string) error {
 			s.protect(path)
 		}
 	}
+	for _, path := range s.options.Others {
+		s.protect(path)
+	}
 	for _, next := range parsed {
 		if err := s.add(ctx, next); err != nil {
 			return err
@@ -108,7 +113,7 @@ func (s *Set) add(ctx context.Context, given argument) error {
 	for _, path := range given.paths {
 		known := len(s.Problems)
 		s.remarks = nil
-		found, err := s.search(ctx, path)
+		found, err := s.search(ctx, path, nil)
 		if err != nil {
 			return err
 		}

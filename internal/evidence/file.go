@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+	"time"
 )
 
 // File is a piece of evidence. It can only be read.
@@ -14,6 +15,8 @@ type File struct {
 	Name string // without its directory
 	Path string // as the user would write it; inside an archive, the archive's path and the entry's
 	Size int64
+	// Modified is the file's time, which copying may have changed. It is zero if there is none.
+	Modified time.Time
 
 	handle    *os.File
 	removeAt  string // a scratch file that the system would not unlink while open

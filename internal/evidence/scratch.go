@@ -35,7 +35,7 @@ func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
 	if err != nil {
 		return nil, noRoom(err)
 	}
-	file := &File{Name: from.place[len(from.place)-1], Path: from.path, handle: handle}
+	file := &File{Name: from.place[len(from.place)-1], Path: from.path, Modified: from.modified, handle: handle}
 	if os.Remove(handle.Name()) != nil {
 		file.removeAt = handle.Name()
 	}

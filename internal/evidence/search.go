@@ -30,10 +30,12 @@ type searcher struct {
 	found   []found
 	visited map[string]bool
 	base    int // the length of the argument's place
+	// onText, if set, receives the files that are not etcd's, which are then passed over.
+	onText func(Text) error
 }
 
-func (s *Set) search(ctx context.Context, path string) ([]found, error) {
-	w := &searcher{set: s, ctx: ctx, visited: map[string]bool{}, base: 1}
+func (s *Set) search(ctx context.Context, path string, onText func(Text) error) ([]found, error) {
+	w := &searcher{set: s, ctx: ctx, visited: map[string]bool{}, base: 1, onText: onText}
 	if path == stdinPath {
 		if s.options.Stdin == nil {
 			return nil, errors.New("standard input can be read only once")
@@ -111,15 +113,15 @@ func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) erro
 		}
 		return nil
 	}
-	file := &File{Name: info.Name(), Path: path, Size: info.Size(), handle: handle}
-	from := origin{path: path, place: place}
+	file := &File{Name: info.Name(), Path: path, Size: info.Size(), Modified: info.ModTime(), handle: handle}
+	from := origin{path: path, place: place, modified: info.ModTime()}
 	if !info.Mode().IsRegular() {
 		defer file.close()
 		return w.unpack(handle, from)
 	}
 	head := make([]byte, min(headSize, file.Size))
 	n, _ := handle.ReadAt(head, 0)
-	switch kind := classify(w.ctx, place, head[:n]); kind {
+	switch kind := w.classify(place, head[:n]); kind {
 	case irrelevant:
 		file.close()
 		if file.Size == 0 && len(place) == w.base {
@@ -129,7 +131,7 @@ func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) erro
 	case zipArchive:
 		defer file.close()
 		return w.unpackZip(file, from)
-	case tarArchive, compressed:
+	case tarArchive, compressed, textFile:
 		defer file.close()
 		return w.unpack(io.NewSectionReader(file, 0, file.Size), from)
 	default:

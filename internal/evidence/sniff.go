@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -30,6 +31,7 @@ const (
 	tarArchive
 	zipArchive
 	compressed
+	textFile
 )
 
 var (
@@ -84,9 +86,13 @@ func kindByContent(ctx context.Context, head []byte) kind {
 	return irrelevant
 }
 
-func classify(ctx context.Context, place []string, head []byte) kind {
-	if byContent := kindByContent(ctx, head); byContent != irrelevant {
-		return byContent
+func (w *searcher) classify(place []string, head []byte) kind {
+	found := cmp.Or(kindByContent(w.ctx, head), kindByName(place))
+	switch {
+	case w.onText == nil || slices.Contains([]kind{tarArchive, zipArchive, compressed}, found):
+		return found
+	case found == irrelevant:
+		return textFile
 	}
-	return kindByName(place)
+	return irrelevant
 }

@@ -4,6 +4,7 @@
 //	logcheck    each db against its own log        (proof/logcheck)
 //	crosscheck  member against member              (proof/crosscheck)
 //	departures  what each proved fault has cost    (departure.go, loss.go)
+//	clock       when things happened, on demand    (clock, runs.go)
 //
 // Every command shows a part of one [Incident], so no two of them can disagree about the same members.
 //

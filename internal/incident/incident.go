@@ -1,14 +1,18 @@
 package incident
 
 import (
+	"cmp"
 	"context"
+	"time"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/clock"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/startup"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+	"github.com/etcd-forensics/etcd-forensics/internal/testimony"
 )
 
 // Member is a member with all that is proved about it.
@@ -26,6 +30,10 @@ type Incident struct {
 	Departures map[*Member]Departure
 	// Starts says whether etcd would start on each member, if that was asked for.
 	Starts map[*Member]startup.Outlook
+	// Logs is what etcd's logs and audit logs say. It is empty if none were given.
+	Logs *testimony.Testimony
+	// Clock dates entries and revisions.
+	Clock *clock.Clock
 }
 
 // Depth is how far to analyse.
@@ -51,6 +59,10 @@ type Options struct {
 	Departures bool
 	// Start, if set, asks for Incident.Starts. Members that are held Together get a quick answer unasked.
 	Start *startup.Question
+	// Logs, if set, date and explain. They change no conclusion.
+	Logs *testimony.Testimony
+	// Zone is that of the members' hosts, if it is known.
+	Zone *time.Location
 	// NoShortcuts turns off every speed-up. That changes no result, and is there for tests to prove it.
 	NoShortcuts bool
 }
@@ -71,6 +83,8 @@ func Analyze(ctx context.Context, set *evidence.Set, options Options) (*Incident
 	if err != nil {
 		return nil, err
 	}
+	in.Logs = cmp.Or(options.Logs, &testimony.Testimony{})
+	in.Clock = clock.New(in.Comparison, in.Table, in.Logs.Marks, options.Zone)
 	if options.Start == nil && options.Depth == Together {
 		options.Start = &startup.Question{IsQuick: true}
 	}

@@ -46,5 +46,8 @@ func readAll(
 		named.Name, named.Files = options.Policy.Name(redact.Member, f.Name), f
 		checked[i], *from = crosscheck.Checked{Member: &named, Own: (*from)[0].Own}, (*from)[1:]
 	}
+	for i := 0; i < len(checked) && options.Logs != nil; i++ {
+		checked[i].Runs = runsOf(checked[i].Member, checked, options.Logs.Runs)
+	}
 	return checked, nil
 }

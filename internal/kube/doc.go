@@ -5,7 +5,10 @@
 // table lacks appears under its number, so that it cannot make two values look equal.
 //
 // An [Object] is a decoded value in any [Encoding], and its tree of [Node] values is what kubectl
-// would print as JSON. An encrypted value is recognised and never decrypted.
+// would print as JSON. An encrypted value is only recognised: package encryption opens it.
+//
+// [ParseKey] says which object a key stands for, [StampsOf] reads an object's times, and [NewManifest] makes
+// it ready to be created again.
 //
 // # Secrets
 //

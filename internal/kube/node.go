@@ -75,6 +75,13 @@ func (n *Node) at(path ...string) *Node {
 	return n
 }
 
+// hasField reports whether an object at any depth has a field of that name.
+func (n *Node) hasField(name string) bool {
+	holds := func(inner *Node) bool { return inner.hasField(name) }
+	return n.Fields[name] != nil || slices.ContainsFunc(n.Items, holds) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(n.Fields)), holds)
+}
+
 func (n *Node) text() string {
 	var text string
 	if n == nil || json.Unmarshal(n.Scalar, &text) != nil {

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -98,22 +97,5 @@ func decodeCBOR(data []byte) *Node {
 
 func (o *Object) hasTree() bool { return o != nil && o.Tree != nil }
 
-// WrittenAt returns the latest time that the object records of itself, which estimates when this
-// version was written. It is zero if there is none.
-func (o *Object) WrittenAt() time.Time {
-	stamps := []*Node{
-		o.Tree.at("metadata", "creationTimestamp"), o.Tree.at("spec", "renewTime"), o.Tree.at("lastTimestamp"),
-	}
-	if managed := o.Tree.at("metadata", "managedFields"); managed != nil {
-		for _, entry := range managed.Items {
-			stamps = append(stamps, entry.at("time"))
-		}
-	}
-	var latest time.Time
-	for _, stamp := range stamps {
-		if at, err := time.Parse(time.RFC3339, stamp.text()); err == nil && at.After(latest) {
-			latest = at.UTC()
-		}
-	}
-	return latest
-}
+// IsWellFormed reports whether the value decoded to its end. o may be nil.
+func (o *Object) IsWellFormed() bool { return o.hasTree() && !o.Tree.hasField(malformedField) }

@@ -13,6 +13,9 @@ import (
 // A stored object is "k8s\x00" and then {1 {1 apiVersion, 2 kind}, 2 the object's own message}.
 const deepestMessage = 100
 
+// malformedField holds the bytes of a message that does not parse.
+const malformedField = "#malformed"
+
 func decodeEnvelope(envelope []byte) *Node {
 	meta := wire.Find(envelope, 1)
 	version, kind := string(wire.Find(meta, 1)), string(wire.Find(meta, 2))
@@ -54,7 +57,7 @@ func decodeMessage(into *Node, message []byte, fields map[int]field, depth int) 
 		}
 	}
 	if !s.OK() {
-		into.Fields["#malformed"] = scalar(message)
+		into.Fields[malformedField] = scalar(message)
 	}
 }
 

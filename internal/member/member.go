@@ -9,6 +9,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/testimony"
 	"github.com/etcd-forensics/etcd-forensics/snap"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -39,6 +40,9 @@ type Member struct {
 	// Roster is the cluster's membership as this member last knew it.
 	Roster          []bolt.Member
 	RosterConflicts []RosterConflict
+
+	// Runs are the lives of its process that the given logs tell of, oldest first.
+	Runs []*testimony.Run
 }
 
 // Pairing says whether a WAL and a db that were given as one member belong together, and if not, what

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/clock"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
@@ -78,7 +80,7 @@ func Get(m *incident.Member, span request.Span, revision int64) (*Lookup, error)
 func GetCompacted(
 	ctx context.Context, in *incident.Incident, m *incident.Member, span request.Span, revision int64,
 ) (*Lookup, error) {
-	h, err := historyOf(ctx, in, m, revision)
+	h, err := HistoryOf(ctx, in, m, revision)
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +102,27 @@ func GetCompacted(
 		lookup.Sweep = past.SweepOf(span)
 	}
 	return lookup, nil
+}
+
+// GetAround looks keys up at the likely revision of a moment. isSteady is set if the answer is known to be the
+// same at both of its ends.
+func GetAround(
+	ctx context.Context, in *incident.Incident, m *incident.Member, span request.Span, moment clock.Moment,
+) (lookup *Lookup, isSteady bool, err error) {
+	get := func(revision int64) (*Lookup, error) {
+		if m.HasValues() && revision < m.DB.History.Compacted {
+			return GetCompacted(ctx, in, m, span, revision)
+		}
+		return Get(m, span, revision)
+	}
+	if lookup, err = get(moment.Likely); err != nil {
+		return nil, false, err
+	}
+	isSame := func(revision int64) bool {
+		other, err := get(revision)
+		return err == nil && slices.EqualFunc(other.Found, lookup.Found, func(a, b Found) bool { return a.Record.Same(b.Record) })
+	}
+	return lookup, moment.IsSure && isSame(moment.Earliest) && isSame(moment.Latest), nil
 }
 
 // CompactedError means that a revision was asked for that the db no longer holds.

@@ -18,13 +18,15 @@ type History struct {
 	replayed                 *keyspace.History
 	// past is set if the replay is that of a purged log. replayed then holds only what is proved.
 	past *logcheck.Past
+	// guarded is nil, or holds puts without their values: see WithGuarded.
+	guarded *keyspace.History
 }
 
 // Histories returns those of the members that have keys, from a revision on.
 func Histories(ctx context.Context, in *incident.Incident, from int64) ([]*History, error) {
 	var histories []*History
 	for _, m := range in.Where((*incident.Member).HasKeys) {
-		h, err := historyOf(ctx, in, m, from)
+		h, err := HistoryOf(ctx, in, m, from)
 		if err != nil {
 			return nil, err
 		}
@@ -33,8 +35,8 @@ func Histories(ctx context.Context, in *incident.Incident, from int64) ([]*Histo
 	return histories, nil
 }
 
-// historyOf replays compacted revisions, if from is one, as far as m is proved to have followed the log.
-func historyOf(ctx context.Context, in *incident.Incident, m *incident.Member, from int64) (*History, error) {
+// HistoryOf replays compacted revisions, if from is one, as far as m is proved to have followed the log.
+func HistoryOf(ctx context.Context, in *incident.Incident, m *incident.Member, from int64) (*History, error) {
 	h, check, last := &History{Member: m}, m.Best(), m.DB.History.Compacted
 	if check.Proposal != nil && !check.HasKnownStart() && from <= last {
 		h.past = logcheck.PastOf(m.DB.History, check)
@@ -61,6 +63,9 @@ func historyOf(ctx context.Context, in *incident.Incident, m *incident.Member, f
 	h.replayed, h.ReplayedFrom, h.ReplayedTo = replayed.History, start.Keys.Revision, replayed.History.Head
 	return h, nil
 }
+
+// Replayed returns the records that the replay has made, among others; or nil.
+func (h *History) Replayed() *keyspace.History { return h.replayed }
 
 // IsReplayed reports whether a revision's records come from the replay.
 func (h *History) IsReplayed(revision int64) bool {
@@ -107,6 +112,8 @@ func (h *History) Records(revision int64) []*keyspace.Record {
 func (h *History) recordsAt(revision int64) *keyspace.History {
 	if h.IsReplayed(revision) {
 		return h.replayed
+	} else if h.IsGuarded(revision) {
+		return h.guarded
 	}
 	return h.DB.History
 }
@@ -137,8 +144,10 @@ func (h *History) next(from int64) int64 {
 		return from
 	}
 	next := int64(noRevision)
-	if stored := h.DB.History; stored.Search(from) < stored.Len() {
-		next = stored.At(stored.Search(from)).Revision
+	for _, stored := range []*keyspace.History{h.DB.History, h.guarded} {
+		if stored != nil && stored.Search(from) < stored.Len() {
+			next = min(next, stored.At(stored.Search(from)).Revision)
+		}
 	}
 	if h.replayed != nil && from <= h.ReplayedFrom {
 		return min(next, h.ReplayedFrom+1)

@@ -31,7 +31,7 @@ func (k *KeysAt) replay(ctx context.Context, in *incident.Incident) (found bool,
 	if k.Latest >= k.history.Compacted {
 		return true, nil
 	}
-	h, err := historyOf(ctx, in, k.Member, k.Latest)
+	h, err := HistoryOf(ctx, in, k.Member, k.Latest)
 	if err != nil {
 		return false, err
 	}
@@ -133,6 +133,24 @@ func AtOneIndex(ctx context.Context, in *incident.Incident) (Point, error) {
 		})
 		return point, nil
 	}
+	return atIndex(ctx, in, members, point.Index)
+}
+
+// AtRevisionOf takes each member where it stood when one of them made a revision. After a divergence, that is at
+// the same entry and not at the same revision.
+func AtRevisionOf(ctx context.Context, in *incident.Incident, m *incident.Member, revision int64) (Point, error) {
+	index, members := m.Alignment().Index(revision), withKeys(in)
+	isElsewhere := func(other *incident.Member) bool {
+		return other != m && (in.Pair(m, other).Relation != crosscheck.SameLog || other.Applied() < index)
+	}
+	if in.First == nil || index == 0 || slices.ContainsFunc(members, isElsewhere) {
+		return AtRevision(ctx, in, revision)
+	}
+	return atIndex(ctx, in, members, index)
+}
+
+func atIndex(ctx context.Context, in *incident.Incident, members []*incident.Member, index uint64) (Point, error) {
+	point := Point{Index: index}
 	for _, m := range members {
 		keys := keysAtIndex(in, m, point.Index)
 		if _, err := keys.replay(ctx, in); err != nil {

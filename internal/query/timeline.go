@@ -75,7 +75,8 @@ func versionsOf(in *incident.Incident, histories []*History, number int64) []*Re
 	areWhole := true
 	for _, h := range histories {
 		records := h.Records(number)
-		if len(records) == 0 {
+		knowsMore := func(other *History) bool { return !other.IsGuarded(number) && len(other.Records(number)) > 0 }
+		if len(records) == 0 || h.IsGuarded(number) && slices.ContainsFunc(histories, knowsMore) {
 			continue
 		}
 		areWhole = areWhole && h.IsWhole(number)

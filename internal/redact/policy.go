@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
+	"github.com/etcd-forensics/etcd-forensics/internal/kube/encryption"
 )
 
 // Policy is safe for concurrent use. The zero value shows names and keys, and no values.
@@ -18,7 +19,9 @@ type Policy struct {
 	ShowSecrets bool
 	// SecretsHint, if set, tells the reader how to have a hidden Secret shown.
 	SecretsHint string
-	Anonymize   bool
+	// Keyring opens values that are encrypted at rest, if ShowSecrets is set. It is nil if no key was given.
+	Keyring   *encryption.Keyring
+	Anonymize bool
 	// Secret, if set, derives aliases, so that they are the same in every run and on every host.
 	// Without it they are numbered in order of appearance.
 	Secret *Secret
@@ -42,6 +45,7 @@ const (
 	URL     Class = "url"
 	Path    Class = "path"
 	Field   Class = "field"
+	Host    Class = "host"
 	segment Class = "k"
 )
 
@@ -88,6 +92,17 @@ func (p *Policy) Key(key []byte) []byte {
 		}
 	}
 	return bytes.Join(segments, []byte("/"))
+}
+
+// Segment is Key for one part of a key, such as a namespace, as printable text.
+func (p *Policy) Segment(name string) string { return p.Name(segment, name) }
+
+// Kind returns what kind of object a key stands for. Only Kubernetes' own kinds are the same everywhere.
+func (p *Policy) Kind(ref kube.Ref) string {
+	if ref.IsCustom() {
+		return p.Segment(ref.Kind())
+	}
+	return ref.Kind()
 }
 
 // Secrets returns how kube is to treat the data of Secrets.

@@ -49,6 +49,14 @@ func (b Bug) Cite(lines ...Line) *Citation {
 	return nil
 }
 
+// HasBug reports whether one patch release has the bug.
+func (v Version) HasBug(b Bug) bool {
+	return slices.ContainsFunc(b.Affected, func(a Affected) bool {
+		isUnfixed := a.FixedInPatch == NeverFixed || v.Patch < a.FixedInPatch
+		return a.Line == v.Line && v.Patch >= a.SincePatch && isUnfixed
+	})
+}
+
 func (a Affected) releases() string {
 	switch {
 	case a.FixedInPatch == NeverFixed && a.SincePatch > 0:

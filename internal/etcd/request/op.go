@@ -1,5 +1,9 @@
 package request
 
+import (
+	"bytes"
+)
+
 // OpType is the type of a key operation.
 type OpType uint8
 
@@ -79,4 +83,18 @@ func (op *Op) Writes() []*Op {
 		}
 	})
 	return writes
+}
+
+// Guard returns the key and the mod revision on which a transaction makes its only write depend, as those of
+// Kubernetes do. The revision is 0 for a creation, and for any other operation.
+func (op *Op) Guard() (key []byte, revision int64) {
+	if len(op.Compares) != 1 || len(op.Success) != 1 || len(op.Writes()) != 1 {
+		return nil, 0
+	}
+	c, write := &op.Compares[0], &op.Success[0]
+	isOnKey := bytes.Equal(c.Key, write.Key) && len(c.End)+len(write.End) == 0 && (write.Type == Put || write.Type == Delete)
+	if !isOnKey || c.Target != Mod || c.Relation != Equal {
+		return nil, 0
+	}
+	return c.Key, c.Number
 }

@@ -135,3 +135,6 @@ func (w *writer) credentials() string {
 	}
 	return ""
 }
+
+// Quote makes one word of a shell's command line, to follow a flag.
+func Quote(text string) string { return word(text) }

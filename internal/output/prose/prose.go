@@ -2,7 +2,9 @@ package prose
 
 import (
 	"fmt"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -69,3 +71,20 @@ func Known[N int64 | uint64](n N) *N {
 	}
 	return &n
 }
+
+// Duration returns "3 s", "12 min", "5 h" or "2 days", rounded up.
+func Duration(d time.Duration) string {
+	inUnits := func(unit time.Duration) int64 { return int64(math.Ceil(float64(d) / float64(unit))) }
+	switch {
+	case d < 100*time.Second:
+		return fmt.Sprint(inUnits(time.Second), " s")
+	case d < 100*time.Minute:
+		return fmt.Sprint(inUnits(time.Minute), " min")
+	case d < 48*time.Hour:
+		return fmt.Sprint(inUnits(time.Hour), " h")
+	}
+	return fmt.Sprint(inUnits(24*time.Hour), " days")
+}
+
+// Time returns "2026-03-09 14:03:00 UTC".
+func Time(at time.Time) string { return at.UTC().Format(time.DateTime + " UTC") }

@@ -42,7 +42,7 @@ func HTML(out io.Writer, a *report.FullReport) error {
 		"aroundTable": aroundTable, "keysText": keysText,
 		"prefixTable": prefixTable, "factsTable": factsTable,
 		"membershipTable": membershipTable, "eventTable": eventTable,
-		"checksumTable": checksumTable,
+		"checksumTable": checksumTable, "beganText": beganText, "asOfTexts": asOfTexts, "impactTexts": impactTexts,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err

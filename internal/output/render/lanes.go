@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
@@ -20,8 +21,10 @@ const (
 type picture struct {
 	Width, Height, AxisY float64
 	Lanes                []lanePicture
-	Ticks                []label
-	Split                *label
+	Ticks, Times         []label
+	// Date is that of the first of the Times.
+	Date  string
+	Split *label
 }
 
 type label struct {
@@ -72,6 +75,7 @@ func drawLanes(a *report.FullReport) *picture {
 	}
 	for tick := (first + step - 1) / step * step; tick <= last; tick += step {
 		p.Ticks = append(p.Ticks, label{X: x(tick), Text: fmt.Sprint(tick)})
+		p.addTime(x(tick), a.TimeOf(tick))
 	}
 	if d := a.FirstDivergence; d != nil {
 		p.Split = &label{
@@ -97,6 +101,24 @@ func drawLanes(a *report.FullReport) *picture {
 		p.Lanes = append(p.Lanes, drawn)
 	}
 	return p
+}
+
+// addTime names the day only where it is not the first one's.
+func (p *picture) addTime(x float64, when report.When) {
+	date, clock, _ := parts(when)
+	if date == "" {
+		return
+	}
+	if p.Date == "" {
+		p.Date, p.Height = date, p.Height+30
+	}
+	if *when.TimeError >= 60 {
+		clock = "~" + clock[:len("14:03")]
+	}
+	if date != p.Date {
+		clock = date[len("2026-"):] + " " + strings.TrimPrefix(clock, "~")[:len("14:03")]
+	}
+	p.Times = append(p.Times, label{X: x, Text: clock})
 }
 
 func drawLane(lane report.Lane, partedEarlier bool, x func(uint64) float64) lanePicture {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
@@ -121,9 +122,11 @@ func (m *markdown) table(title string, rows [][]string, total int) {
 }
 
 func (m *markdown) document(a *report.FullReport) {
-	fmt.Fprintf(&m.Builder, "## %s: %s\n\n", verdictWord(a.Verdict), m.inline(prose.Sentences(a.Summary, a.Advice, a.ReachIfUnfaulted())))
+	fmt.Fprintf(&m.Builder, "## %s: %s\n\n", verdictWord(a.Verdict), m.inline(prose.Sentences(
+		a.Summary, beganText(a.FirstDivergence), a.Advice, a.ReachIfUnfaulted())))
 	m.table("", memberTable(a.Members), 0)
 	m.paragraph("First divergence:", divergenceText(a.FirstDivergence))
+	m.paragraph("Data as of:", prose.Sentences(asOfTexts(a.Members)...))
 	for _, f := range a.Findings[:min(len(a.Findings), max(m.rows, 4))] {
 		fmt.Fprintf(&m.Builder, "### %s: `%s`\n\n%s\n\n", f.Severity, f.Code, m.inline(findingMessage(f)))
 		for _, row := range findingRows(f) {
@@ -136,10 +139,12 @@ func (m *markdown) document(a *report.FullReport) {
 	m.table("Entries around the first divergence", aroundTable(a.Comparison), 0)
 	m.table("Keys", prefixTable(a.Keys), 0)
 	m.paragraph("Keys:", keysText(a.Keys))
+	m.list("Objects that differ", impactTexts(a.Keys.Impact))
 	m.table("", keyTable(a.Keys), a.Keys.Total)
 	m.WriteString("### Coverage\n\n")
 	m.list("Checked", a.Checked)
 	m.list("Not checked", a.NotChecked)
+	m.list("Notes", a.Notes)
 	if a.CrossCheck != nil {
 		m.paragraph("Check it yourself:", *a.CrossCheck)
 	}
@@ -148,8 +153,11 @@ func (m *markdown) document(a *report.FullReport) {
 	m.table("Membership by store", membershipTable(a.Details), 0)
 	m.table("Events", eventTable(a.Events), 0)
 	m.table("Evidence", checksumTable(a), 0)
-	fmt.Fprintf(&m.Builder, "</details>\n\nMade by %s. No file records etcd's patch release; please add it, "+
-		"and the upgrade history.\n", m.inline(a.Tool))
+	fmt.Fprintf(&m.Builder, "</details>\n\nMade by %s.", m.inline(a.Tool))
+	if !slices.ContainsFunc(a.Members, func(m report.Member) bool { return m.EtcdVersion != nil }) {
+		m.WriteString(" No file records etcd's patch release; please add it, and the upgrade history.")
+	}
+	m.WriteString("\n")
 }
 
 func keyTable(keys report.Keys) [][]string {

@@ -39,7 +39,7 @@ func (p *Text) blank() { p.raw("\n") }
 func (p *Text) headline(word, rest string) {
 	lines := wrap(word+": "+rest, pageWidth)
 	if p.Color {
-		color := map[string]string{"CONSISTENT": "32", "SAME": "32", "INCONCLUSIVE": "33", "PLAN": "39"}[word]
+		color := map[string]string{"CONSISTENT": "32", "SAME": "32", "INCONCLUSIVE": "33", "PLAN": "39", "DELETED": "39"}[word]
 		if color == "" {
 			color = "31"
 		}

@@ -14,18 +14,19 @@ import (
 
 // Comparison prints the verdict first, and the essentials on one screen.
 func (p *Text) Comparison(c *report.Comparison) {
-	p.headline(verdictWord(c.Verdict), prose.Sentences(c.Summary, c.Advice, c.ReachIfUnfaulted()))
+	p.headline(verdictWord(c.Verdict), prose.Sentences(c.Summary, beganText(c.FirstDivergence), c.Advice, c.ReachIfUnfaulted()))
 	p.blank()
 	p.table("  ", memberTable(c.Members))
-	if c.FirstDivergence != nil {
+	if c.FirstDivergence != nil || len(asOfTexts(c.Members)) > 0 {
 		p.blank()
 		p.row("First divergence", divergenceText(c.FirstDivergence))
+		p.row("Data as of", asOfTexts(c.Members)...)
 	}
 	p.startups(c.Members)
 	p.findings(c.Findings)
 	if text := keysText(c.Keys); text != "" && (c.FirstDivergence != nil || c.Verdict == diagnose.Consistent) {
 		p.blank()
-		p.row("Keys", text)
+		p.row("Keys", append([]string{text}, impactTexts(c.Keys.Impact)...)...)
 		p.differences(c.Keys.Differences, false)
 		p.more(c.Keys.Total, len(c.Keys.Differences))
 	}
@@ -34,6 +35,7 @@ func (p *Text) Comparison(c *report.Comparison) {
 		p.row("Checked", c.Checked...)
 	}
 	p.row("Not checked", c.NotChecked...)
+	p.row("Notes", c.Notes...)
 	if c.CrossCheck != nil {
 		p.row("Cross-check", *c.CrossCheck)
 	}
@@ -49,10 +51,15 @@ func (p *Text) Verification(v *report.Verification) {
 	p.headline(verdictWord(v.Verdict), prose.Sentences(v.Summary, v.ReachIfUnfaulted()))
 	p.blank()
 	p.table("  ", memberTable(v.Members))
+	if texts := asOfTexts(v.Members); len(texts) > 0 {
+		p.blank()
+		p.row("Data as of", texts...)
+	}
 	p.startups(v.Members)
 	p.findings(v.Findings)
 	p.blank()
 	p.row("Not checked", v.NotChecked...)
+	p.row("Notes", v.Notes...)
 	p.line("No input file was changed.")
 }
 
@@ -76,6 +83,7 @@ func (p *Text) findings(findings []diagnose.Finding) {
 // Diff prints the roll-up and then each key.
 func (p *Text) Diff(d *report.Diff) {
 	p.headline(strings.ToUpper(d.Result), d.Summary)
+	defer func() { _ = p.notes(d.Notes) }() // the caller reads p.Err
 	if len(d.Keys.ByPrefix) == 0 {
 		return
 	}

@@ -29,8 +29,12 @@ func (p *Text) facts(m report.Inspected) {
 		p.row("Member", fmt.Sprintf("%s, named %s, a %s in cluster %s",
 			*m.MemberID, shown(m.EtcdName), role, shown(m.ClusterID)))
 	}
-	p.row("Versions", fmt.Sprintf("cluster %s, storage %s (no file records the patch release)",
-		shown(m.ClusterVersion), shown(m.StorageVersion)))
+	patch := "no file records the patch release"
+	if m.EtcdVersion != nil {
+		patch = "its log shows etcd " + *m.EtcdVersion
+	}
+	p.row("Versions", fmt.Sprintf("cluster %s, storage %s (%s)", shown(m.ClusterVersion), shown(m.StorageVersion), patch))
+	p.row("Data as of", timeText(m.When()))
 	p.row("Raft", fmt.Sprintf("applied %s, commit %s, term %s",
 		shown(m.ConsistentIndex), shown(m.CommitIndex), shown(m.Term)))
 	p.row("Damage", m.DamageList...)

@@ -14,9 +14,11 @@ type Rows struct {
 	*Text
 	// NameWidth is the room for the members column.
 	NameWidth int
-	heading   string
-	count     int
-	parted    bool
+	// HasTimes adds a column for them.
+	HasTimes      bool
+	heading, date string
+	count         int
+	parted        bool
 }
 
 // section prints a title and column heads whenever the title changes.
@@ -35,20 +37,35 @@ func (r *Rows) section(title, heads string) {
 	r.line(heads)
 }
 
+// timed puts a cell for the time before the others, if there is such a column.
+func (r *Rows) timed(cell, others string) string {
+	if !r.HasTimes {
+		return others
+	}
+	return pad(cell, len("14:03:00 +59m")) + others
+}
+
+// newDay prints the date of a row if it is not that of the one before.
+func (r *Rows) newDay(when report.When) {
+	if date, _, _ := parts(when); r.HasTimes && date != "" && date != r.date {
+		r.line(date)
+		r.date = date
+	}
+}
+
 // Entry prints one log entry.
 func (r *Rows) Entry(row *report.EntryRow) error {
 	const columns = "%7v %4v %8v  %-4v %-14v "
-	r.section(row.Member+": "+row.File, fmt.Sprintf(columns, "entry", "term", "offset", "via", "outcome")+"request")
+	r.section(row.Member+": "+row.File, r.timed("time (UTC)", fmt.Sprintf(columns, "entry", "term", "offset", "via", "outcome"))+"request")
+	r.newDay(row.When)
 	outcome, text := row.Outcome, row.Text()
 	if row.Revision != nil {
 		outcome = fmt.Sprintf("rev %d", *row.Revision)
 	} else if row.Status != "committed" {
 		outcome = strings.ToUpper(row.Status)
 	}
-	if row.User != nil {
-		text += " [user " + *row.User + "]"
-	}
-	r.hang(fmt.Sprintf(columns, row.RaftIndex, row.Term, row.Offset, shown(row.ReceivedBy), outcome), text)
+	lead := fmt.Sprintf(columns, row.RaftIndex, row.Term, row.Offset, shown(row.ReceivedBy), outcome)
+	r.hang(r.timed(clockText(row.When), lead), text+whoText(row.Who, row.User))
 	if row.Operation != nil {
 		for _, write := range row.Operation.Writes() {
 			r.value("          ", write.Value)
@@ -100,7 +117,9 @@ func (p *Text) notes(notes []string) error {
 // Timeline prints one revision or event.
 func (r *Rows) Timeline(row *report.TimelineRow) error {
 	const columns = "%1v %8v %7v %4v  %v  %-7v "
-	r.section("", fmt.Sprintf(columns, "", "revision", "entry", "term", pad("members", r.NameWidth), "via")+"what")
+	heads := fmt.Sprintf(columns, "", "revision", "entry", "term", pad("members", r.NameWidth), "via")
+	r.section("", r.timed("time (UTC)", heads)+"what")
+	r.newDay(row.When)
 	if row.IsFirstDivergence && !r.parted {
 		r.line("! " + strings.Repeat("-", 30) + " the members part here " + strings.Repeat("-", 30))
 		r.parted = true
@@ -109,23 +128,27 @@ func (r *Rows) Timeline(row *report.TimelineRow) error {
 	if row.Differs {
 		mark = "!"
 	}
-	if row.Kind == "event" {
+	if row.Kind == "event" || row.Kind == "log" {
 		revision = ""
 	}
 	lead := fmt.Sprintf(columns, mark, revision, shown(row.RaftIndex),
 		shown(row.Term), pad(strings.Join(row.Members, " "), r.NameWidth), shown(row.ReceivedBy))
+	lead = r.timed(clockText(row.When), lead)
 	switch row.Kind {
+	case "log":
+		r.hang(lead, "> "+row.Text)
 	case "event":
 		r.hang(lead, "* "+row.Text)
 	case "request":
-		r.hang(lead, "logged, outcome unknown: "+row.Text)
+		r.hang(lead, "logged, outcome unknown: "+row.Text+whoText(report.Who{}, row.User))
 	}
 	for _, change := range row.Changes {
 		text := change.Op + " " + change.Text()
 		if change.Lease != nil {
 			text += " (lease " + *change.Lease + ")"
 		}
-		r.hang(lead, text)
+		// A row that is not wrapped can be searched for.
+		r.line(lead + text + whoText(change.Who, row.User))
 		r.value("          ", change.Value)
 		lead = strings.Repeat(" ", width(lead))
 	}

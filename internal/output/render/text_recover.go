@@ -51,6 +51,7 @@ func (p *Text) Recovery(r *report.Recovery) {
 		}
 	}
 	p.blank()
+	p.row("Notes", r.Notes...)
 	p.line("Nothing was run, and no input file was changed.")
 }
 
@@ -122,6 +123,9 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 			prose.Count(c.StillCurrent, "key"), prose.Some(keys, c.StillCurrent))
 	}
 	p.hang("  ", lost)
+	for _, text := range impactTexts(c.Impact) {
+		p.hang("    ", text)
+	}
 	if len(c.Locks) > 0 && (c.IsKept || needsChoice) {
 		var locks []string
 		for _, lock := range c.Locks {

@@ -48,7 +48,27 @@ func (p *Text) startups(members []report.Member) {
 			question = "Upgrade " + prose.And(a.names) + "?"
 		}
 		p.prediction(question, a.Prediction)
+		for _, m := range members {
+			if m.Startup.Logged != nil && !a.isOther && slices.Contains(a.names, m.Name) {
+				p.row("  Its log says", loggedText(m))
+			}
+		}
 	}
+}
+
+func loggedText(m report.Member) string {
+	logged, when := m.Startup.Logged, ""
+	if logged.Time != nil {
+		when = " at " + timeText(report.When{Time: logged.Time, TimeError: new(0.0)})
+	}
+	text := m.Name + when + ": " + logged.Text
+	switch {
+	case !logged.IsLastRun:
+		return text + " (It was started again since.)"
+	case logged.IsPredicted:
+		return text + " (The files explain that.)"
+	}
+	return text + " (That is not the message that the files lead to.)"
 }
 
 var outcomeWords = map[diagnose.StartupOutcome]string{

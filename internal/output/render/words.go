@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -84,9 +85,6 @@ func divergenceText(d *report.Divergence) string {
 	if d.Object != nil {
 		text += " (" + *d.Object + ")"
 	}
-	if d.EstimatedTime != nil {
-		text += ". About " + *d.EstimatedTime + ", estimated from the object's own timestamps."
-	}
 	return text
 }
 
@@ -94,7 +92,18 @@ func bugText(bug *diagnose.KnownBug) string {
 	if bug == nil {
 		return ""
 	}
-	return fmt.Sprintf("This fits %s (%s): %s. Fixed in %s.", bug.Issue, bug.Releases, bug.Summary, bug.FixedIn)
+	text := fmt.Sprintf("This fits %s (%s): %s. Fixed in %s.", bug.Issue, bug.Releases, bug.Summary, bug.FixedIn)
+	if len(bug.Ran) > 0 {
+		text += " The log shows etcd " + prose.And(bug.Ran) + ", which has it."
+	}
+	return text
+}
+
+func ruledOutText(bug *diagnose.KnownBug) string {
+	if bug == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s (%s) looks like this, but the log shows etcd %s.", bug.Issue, bug.Releases, prose.And(bug.Ran))
 }
 
 // findingRows returns the labelled parts of a finding that are not empty.
@@ -102,7 +111,8 @@ func findingRows(f diagnose.Finding) [][2]string {
 	var rows [][2]string
 	for _, row := range [][2]string{
 		{"Proof", f.Proof}, {"By hand", strings.Join(f.Contradiction, " ")}, {"Inferred", f.Inferred},
-		{"Known bug", bugText(f.KnownBug)}, {"Effect", f.Consequences}, {"Next", f.Next},
+		{"Known bug", bugText(f.KnownBug)}, {"Ruled out", ruledOutText(f.RuledOut)},
+		{"Effect", f.Consequences}, {"Next", f.Next},
 	} {
 		if row[1] != "" {
 			rows = append(rows, row)
@@ -221,7 +231,7 @@ func factsTable(members []report.Inspected) [][]string {
 			alarms = append(alarms, alarm.Type)
 		}
 		rows = append(rows, []string{
-			m.Name, shown(m.ClusterID), shown(m.ClusterVersion),
+			m.Name, shown(m.ClusterID), shown(cmp.Or(m.EtcdVersion, m.ClusterVersion)),
 			shown(m.Term), shown(m.CommitIndex), shown(m.CompactRevision),
 			authText(m), shown(m.LeaseCount), orNone(alarms), sizeText(m.DBSize), sizeText(m.DBInUse),
 		})
@@ -240,10 +250,12 @@ func membershipTable(members []report.Inspected) [][]string {
 }
 
 func eventTable(events []*report.TimelineRow) [][]string {
-	rows := [][]string{{"entry", "revision", "event", "in the log of"}}
+	rows := [][]string{{"time", "entry", "revision", "event", "in the log of"}}
 	for _, event := range events {
 		rows = append(rows,
-			[]string{shown(event.RaftIndex), shown(event.Revision), event.Text, strings.Join(event.Members, " ")})
+			[]string{
+				cmp.Or(timeText(event.When), "-"), shown(event.RaftIndex), shown(event.Revision), event.Text, strings.Join(event.Members, " "),
+			})
 	}
 	return rows
 }

@@ -56,7 +56,8 @@ func (v *view) starts(diagnosis diagnose.Result, course *recovery.Course) []Memb
 	starts := []MemberStart{}
 	for _, m := range v.Members {
 		start := diagnosis.Starts[m]
-		mayDie := start.Outcome == diagnose.Fails || start.Outcome == diagnose.Unsure && start.EtcdSays != ""
+		hasDied := start.Logged != nil && start.Logged.IsLastRun
+		mayDie := hasDied || start.Outcome == diagnose.Fails || start.Outcome == diagnose.Unsure && start.EtcdSays != ""
 		switch {
 		case slices.Contains(course.Live, m):
 		case mayDie:

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
@@ -27,6 +26,7 @@ type Verification struct {
 	Findings   []diagnose.Finding `json:"findings"`
 	Checked    []string           `json:"checked"`
 	NotChecked []string           `json:"not_checked"`
+	Notes      []string           `json:"notes"`
 }
 
 // ReachIfUnfaulted is Reach, for the verdicts that rest on it.
@@ -64,8 +64,7 @@ type Divergence struct {
 	SearchLimit      *proof.Limit `json:"search_limit"`
 	Key              *Key         `json:"key"`
 	Object           *string      `json:"object"`
-	// EstimatedTime comes from a Kubernetes object's own timestamps.
-	EstimatedTime *string `json:"estimated_time"`
+	Estimate
 }
 
 // AroundRow is one entry and what each member did with it.
@@ -93,7 +92,7 @@ func NewComparison(in *incident.Incident, diagnosis diagnose.Result, keys query.
 	}
 	// compare does not look closely enough to promise a start, so it tells only what stands in the way.
 	for i, m := range in.Members {
-		if start := diagnosis.Starts[m]; start.Remedy != "" {
+		if start := diagnosis.Starts[m]; start.Remedy != "" || start.Logged != nil && start.Logged.IsLastRun {
 			c.Members[i].Startup = &start
 		}
 	}
@@ -107,6 +106,7 @@ func NewComparison(in *incident.Incident, diagnosis diagnose.Result, keys query.
 		c.FirstDivergence, c.Around, c.CrossCheck = v.divergence(), v.around(), crossCheck(query.FindHashCheck(in))
 	}
 	c.Keys = v.keys(keys.AtOneIndex, false)
+	c.Notes = v.allNotes()
 	if keys.AtHeads != nil {
 		c.Keys.HeadAgainstHead = new(len(keys.AtHeads.InContent))
 	}
@@ -122,7 +122,7 @@ func (v *view) verification(diagnosis diagnose.Result) Verification {
 		doc.Members = append(doc.Members, v.member(m))
 	}
 	doc.Checked, doc.NotChecked = v.coverage(doc.Members)
-	doc.Reach = reachOf(doc.Members)
+	doc.Reach, doc.Notes = reachOf(doc.Members), v.allNotes()
 	return doc
 }
 
@@ -130,7 +130,7 @@ func (v *view) divergence() *Divergence {
 	first := v.First
 	d := &Divergence{
 		Revision: first.Revision, Exact: first.IsExact(), RaftIndex: prose.Known(first.Index),
-		Basis: first.Basis, EarliestRevision: prose.Known(first.Earliest),
+		Basis: first.Basis, EarliestRevision: prose.Known(first.Earliest), Estimate: estimateOf(v.divergenceTime()),
 	}
 	if first.Limit != "" {
 		d.SearchLimit = &first.Limit
@@ -148,9 +148,6 @@ func (v *view) divergence() *Divergence {
 		key = v.Table.Key(record.Key)
 		if object := v.Object(record); object != nil {
 			d.Object = new(diagnose.ObjectText(object, v.policy))
-			if written := object.WrittenAt(); !written.IsZero() {
-				d.EstimatedTime = new(written.Format(time.RFC3339))
-			}
 		}
 	}
 	if len(key) > 0 {

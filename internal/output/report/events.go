@@ -40,6 +40,11 @@ func (v *view) events(from, to int64) []*TimelineRow {
 			row := &TimelineRow{
 				Kind: "event", RaftIndex: &index, Revision: prose.Known(m.RevisionAt(index)), Event: kind, Text: text,
 			}
+			when := v.Clock.Entry(m, index)
+			if row.When = whenOf(when); !v.span.Holds(when) {
+				return
+			}
+			row.bounds = when
 			if entry := m.Log.Find(index); entry != nil {
 				row.Term = &entry.Term
 			}

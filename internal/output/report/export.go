@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"io"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
+	"github.com/etcd-forensics/etcd-forensics/internal/undelete"
 )
 
 // exportedWrite is one line of an export. It holds the value, so it is written to a private file only.
@@ -79,4 +81,44 @@ func recordsOf(keys *keyspace.History, revision int64, histories []*query.Histor
 		}
 	}
 	return keys.Revision(revision)
+}
+
+// ExportDeleted writes the last value of each deleted key in the same form, and counts them.
+func ExportDeleted(out io.Writer, in *incident.Incident, deletions []*undelete.Deletion) (count int, err error) {
+	buffered := bufio.NewWriter(out)
+	encoder := json.NewEncoder(buffered)
+	for _, d := range deletions {
+		if d.Value == nil {
+			continue
+		}
+		line := exportedWrite{
+			Members: []string{d.Value.Member.Name}, Revision: d.Value.Revision, Op: "put",
+			Key: redact.Printable(string(d.Key)), KeyBase64: d.Key, StillCurrent: d.Value.IsLast,
+			MayRevert: !d.IsProved,
+		}
+		if d.Value.Lease != 0 {
+			line.Lease = prose.ID(d.Value.Lease)
+		}
+		if line.ValueBase64, err = in.Table.Value(&d.Value.Record); err != nil {
+			return 0, err
+		}
+		if err := encoder.Encode(line); err != nil {
+			return 0, err
+		}
+		count++
+	}
+	return count, buffered.Flush()
+}
+
+// WriteManifests writes those that are not left out as one YAML stream, and counts them.
+func WriteManifests(out io.Writer, manifests []undelete.Manifest) (count int, err error) {
+	buffered := bufio.NewWriter(out)
+	for _, m := range manifests {
+		if m.YAML != nil {
+			_, _ = buffered.WriteString("---\n") // Flush reports any failure
+			_, _ = buffered.Write(m.YAML)
+			count++
+		}
+	}
+	return count, buffered.Flush()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/clock"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
@@ -18,6 +19,8 @@ type FullReport struct {
 	Events    []*TimelineRow
 	Checksums []Checksum
 	Lanes     []Lane
+	// TimeOf dates an entry of the log that goes furthest.
+	TimeOf func(index uint64) When
 }
 
 // Checksum is the SHA-256 of one file.
@@ -49,6 +52,14 @@ func NewFullReport(
 ) *FullReport {
 	v, full := newView(in, options), &FullReport{Comparison: comparison, Tool: tool}
 	full.Events = slices.DeleteFunc(v.events(0, 0), func(row *TimelineRow) bool { return row.Event == "snapshot" })
+	for _, row := range v.loggedEvents(clock.Span{}) {
+		at := slices.IndexFunc(full.Events, func(e *TimelineRow) bool { return e.bounds.IsKnown() && e.bounds.Time().After(row.at) })
+		if at < 0 {
+			at = len(full.Events)
+		}
+		full.Events = slices.Insert(full.Events, at, row.TimelineRow)
+	}
+	full.TimeOf = func(index uint64) When { return estimateOf(in.Clock.Entry(in.Furthest(), index)).When() }
 	for _, m := range in.Members {
 		full.Details, full.Lanes = append(full.Details, v.inspected(m)), append(full.Lanes, v.lane(m, comparison))
 		for _, file := range m.Files.All() {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
@@ -37,6 +38,8 @@ type GetOptions struct {
 	Options
 	Raw       bool // leave Kubernetes objects undecoded
 	CountOnly bool
+	// Doubts are further reasons why the answer is not certain.
+	Doubts []string
 }
 
 // StreamKeys emits the keys that a lookup found.
@@ -58,10 +61,10 @@ func StreamKeys(
 			return nil, err
 		}
 	}
-	caveats := append(caveatsOf(lookup), v.unknownKeys(lookup)...)
+	caveats := slices.Concat(caveatsOf(lookup), v.unknownKeys(lookup), options.Doubts)
 	return &GetSummary{
 		Member: lookup.Member.Name, Revision: prose.Known(lookup.Revision), Total: len(lookup.Found),
-		Certain: len(caveats) == 0, Notes: caveats,
+		Certain: len(caveats)+len(v.sealed) == 0, Notes: v.allNotes(caveats...),
 	}, nil
 }
 

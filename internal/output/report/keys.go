@@ -27,7 +27,9 @@ type Keys struct {
 	HeadAgainstHead *int          `json:"head_against_head"`
 	ComparedAt      []ComparedAt  `json:"compared_at"`
 	ByPrefix        []PrefixCount `json:"by_prefix"`
-	Differences     []Difference  `json:"differences"`
+	// Impact splits Total, as far as the keys are Kubernetes'.
+	Impact      []Impact     `json:"impact"`
+	Differences []Difference `json:"differences"`
 }
 
 // Counts splits differing keys by how they differ. Missing and extra are seen from the reference:
@@ -82,10 +84,11 @@ type Field struct {
 
 // Diff is the document of diff.
 type Diff struct {
-	SchemaVersion int    `json:"schema_version"`
-	Result        string `json:"result"` // same, different or inconclusive
-	Summary       string `json:"summary"`
-	Keys          Keys   `json:"keys"`
+	SchemaVersion int      `json:"schema_version"`
+	Result        string   `json:"result"` // same, different or inconclusive
+	Summary       string   `json:"summary"`
+	Keys          Keys     `json:"keys"`
+	Notes         []string `json:"notes"`
 }
 
 // NewDiff reports the keys that differ at a point. listRevisionOnly lists those too that differ only in
@@ -97,8 +100,9 @@ func NewDiff(in *incident.Incident, diff *query.KeyDiff, listRevisionOnly bool, 
 	} else if diff.Index != 0 {
 		at = fmt.Sprintf("at raft index %d", diff.Index)
 	}
-	keys := newView(in, options).keys(diff, listRevisionOnly)
-	d := &Diff{SchemaVersion: SchemaVersion, Result: "inconclusive", Keys: keys}
+	v := newView(in, options)
+	keys := v.keys(diff, listRevisionOnly)
+	d := &Diff{SchemaVersion: SchemaVersion, Result: "inconclusive", Keys: keys, Notes: v.allNotes()}
 	readable := in.Where((*incident.Member).HasKeys)
 	isDamaged := func(m *incident.Member) bool { return !m.HasKeys() || len(m.DB.History.Lost) > 0 }
 	switch {
@@ -153,7 +157,17 @@ func (v *view) keys(diff *query.KeyDiff, listRevisionOnly bool) Keys {
 			Prefix: v.policy.KeyText([]byte(prefix)), Counts: *byPrefix[prefix],
 		})
 	}
-	listed := v.Table.Lowest(slices.Clone(diff.InContent), v.limit)
+	counts := impacts{}
+	var objects, churn []keyspace.KeyID
+	for _, key := range diff.InContent {
+		if counts.add(v.Table.Key(key)); kube.IsChurn(v.Table.Key(key)) {
+			churn = append(churn, key)
+		} else {
+			objects = append(objects, key)
+		}
+	}
+	keys.Impact = v.impact(counts)
+	listed := limited(append(v.Table.Lowest(objects, v.limit), v.Table.Lowest(churn, v.limit)...), v.limit)
 	if listRevisionOnly {
 		listed = limited(append(listed, v.Table.Lowest(slices.Clone(diff.InRevisionOnly), v.limit)...), v.limit)
 	}
@@ -202,14 +216,14 @@ func (v *view) difference(diff *query.KeyDiff, key keyspace.KeyID) Difference {
 			})
 		}
 	}
-	first := v.Object(distinct[0])
+	first := v.object(distinct[0])
 	other := slices.IndexFunc(distinct, func(r *keyspace.Record) bool { return r.Value != distinct[0].Value })
 	d.ValuesDiffer = other >= 0
 	if first != nil {
 		d.Object = new(diagnose.ObjectText(first, v.policy))
 	}
 	if first != nil && d.ValuesDiffer {
-		d.Fields = v.fields(v.Table.Key(key), first, v.Object(distinct[other]))
+		d.Fields = v.fields(v.Table.Key(key), first, v.object(distinct[other]))
 	}
 	for i, record := range distinct {
 		if len(d.Fields) == 0 {

@@ -17,13 +17,17 @@ import (
 
 // Member is the facts of one member. What is not known is nil.
 type Member struct {
-	Name            string  `json:"name"`
-	Source          string  `json:"source"` // data-dir, db, snapshot, wal or digest
-	MemberID        *string `json:"member_id"`
-	ClusterID       *string `json:"cluster_id"`
-	IsLearner       *bool   `json:"is_learner"`
-	ClusterVersion  *string `json:"cluster_version"`
-	Revision        *int64  `json:"revision"`
+	Name           string  `json:"name"`
+	Source         string  `json:"source"` // data-dir, db, snapshot, wal or digest
+	MemberID       *string `json:"member_id"`
+	ClusterID      *string `json:"cluster_id"`
+	IsLearner      *bool   `json:"is_learner"`
+	ClusterVersion *string `json:"cluster_version"`
+	// EtcdVersion is the patch release of its last start in the logs that were given.
+	EtcdVersion *string `json:"etcd_version"`
+	Revision    *int64  `json:"revision"`
+	// Estimate is the time of Revision.
+	Estimate
 	CompactRevision *int64  `json:"compact_revision"`
 	ConsistentIndex *uint64 `json:"consistent_index"`
 	CommitIndex     *uint64 `json:"commit_index"`
@@ -90,6 +94,10 @@ func (v *view) member(m *incident.Member) Member {
 	if version := m.Version(); version != "" {
 		row.ClusterVersion = new(redact.Printable(version))
 	}
+	if version := m.LoggedVersion(); version != "" {
+		row.EtcdVersion = &version
+	}
+	row.Estimate = estimateOf(v.Clock.Head(m))
 	if m.ID() != 0 {
 		row.MemberID, row.ClusterID = new(prose.ID(m.ID())), new(prose.ID(m.Log.ClusterID))
 		row.CommitIndex, row.Term = &m.Log.HardState.Commit, &m.Log.HardState.Term

@@ -35,6 +35,7 @@ type Recovery struct {
 	Bump         *Bump            `json:"bump"`
 	Distribution Distribution     `json:"distribution"`
 	Steps        []procedure.Step `json:"steps"`
+	Notes        []string         `json:"notes"`
 }
 
 // Bump is how a snapshot's revision was raised.
@@ -43,35 +44,6 @@ type Bump struct {
 	To   int64 `json:"to"`
 	// Served is the highest revision that any member which was given can have served.
 	Served int64 `json:"served"`
-}
-
-// Choice is one history that could be kept, and what keeping it costs.
-type Choice struct {
-	Members  []string `json:"members"` // empty for the state that only the log holds
-	Standing string   `json:"standing"`
-	IsKept   bool     `json:"is_kept"`
-	Revision int64    `json:"revision"`
-	// LostWrites counts committed writes that are proved to have taken effect only on other sides.
-	LostWrites int `json:"lost_writes"`
-	// UndecidedWrites counts further writes of other sides, of which the evidence does not show that.
-	UndecidedWrites int `json:"undecided_writes"`
-	// MayRevert counts the lost writes that, if written again, could undo a write of this side.
-	MayRevert int `json:"may_revert"`
-	// LostAtLeast is set if there may be more than LostWrites.
-	LostAtLeast  bool        `json:"lost_at_least"`
-	Lost         []LostWrite `json:"lost"`
-	StillCurrent int         `json:"still_current"`
-	CurrentKeys  []Key       `json:"current_keys"`
-	Locks        []Key       `json:"contested_locks"`
-}
-
-// LostWrite is a committed write that took effect only on some members.
-type LostWrite struct {
-	Members    []string `json:"members"`
-	RaftIndex  *uint64  `json:"raft_index"`
-	Revision   int64    `json:"revision"`
-	Request    string   `json:"request"`
-	ReceivedBy *string  `json:"received_by"`
 }
 
 // Quorum is whether the good members that were examined can carry the cluster.
@@ -94,7 +66,7 @@ func NewRecovery(
 		NeedsChoice: course.Base == nil, BothSidesWrote: course.BothSidesWrote(),
 		Keep: keptNames(course), Rebuild: crosscheck.Names(course.Bad), LooksLive: crosscheck.Names(course.Live),
 		Causes: v.causes(diagnosis), Starts: v.starts(diagnosis, course), Choices: []Choice{}, Snapshot: snapshot,
-		Distribution: distributionOf(course.Distribution),
+		Distribution: distributionOf(course.Distribution), Notes: v.allNotes(),
 	}
 	for _, choice := range course.Choices {
 		r.Choices = append(r.Choices, v.choice(choice, choice == course.Kept))
@@ -205,60 +177,6 @@ func (r *Recovery) restoreSummary(course *recovery.Course) string {
 		return "none of these dbs can be kept as it is. R" + restore[1:] + "."
 	}
 	return fmt.Sprintf("keep the history of %s, up to revision %d, and %s.", prose.And(r.Keep), course.State.Keys.Head, restore)
-}
-
-func (v *view) choice(choice *recovery.Choice, isKept bool) Choice {
-	c := Choice{
-		Members: crosscheck.Names(choice.Members), IsKept: isKept,
-		Revision: choice.Lineage.History.Head, Standing: "not shown wrong",
-		Lost: []LostWrite{}, CurrentKeys: []Key{}, Locks: []Key{},
-	}
-	slices.Sort(c.Members)
-	switch {
-	case choice.IsWrong:
-		c.Standing = "proved wrong"
-	case len(choice.Members) == 0:
-		c.Standing = "what the log dictates"
-	case slices.ContainsFunc(choice.Members, func(m *incident.Member) bool { return m.Best().HasKnownStart() }):
-		c.Standing = "follows its log"
-	}
-	for _, loss := range choice.Losses {
-		c.LostWrites, c.StillCurrent = c.LostWrites+len(loss.Writes), c.StillCurrent+len(loss.Current)
-		c.LostAtLeast = c.LostAtLeast || loss.AtLeast
-		c.UndecidedWrites, c.MayRevert = c.UndecidedWrites+loss.Undecided, c.MayRevert+choice.Reverting(&loss)
-		for _, write := range limited(loss.Writes, v.limit) {
-			c.Lost = append(c.Lost, v.lostWrite(loss.From, write))
-		}
-		for _, key := range limited(loss.Current, v.limit) {
-			c.CurrentKeys = append(c.CurrentKeys, v.key(v.Table.Key(key)))
-		}
-	}
-	for _, lock := range limited(choice.Locks, v.limit) {
-		c.Locks = append(c.Locks, v.key(lock))
-	}
-	return c
-}
-
-// lostWrite words a write by its record if it has just one, and else by its request.
-func (v *view) lostWrite(from *recovery.Choice, write incident.Write) LostWrite {
-	row := LostWrite{
-		Members: crosscheck.Names(from.Members), RaftIndex: prose.Known(write.Index), Revision: write.Revision,
-	}
-	for _, m := range v.Where(func(m *incident.Member) bool { return m.Log != nil && m.Log == from.Lineage.Log }) {
-		if entry := m.Log.Find(write.Index); entry != nil {
-			request := v.describe(m, entry)
-			row.Request, row.ReceivedBy = request.Brief(), request.ReceivedBy
-		}
-	}
-	records := from.Lineage.History.Revision(write.Revision)
-	if len(records) == 1 || len(records) > 0 && row.Request == "" {
-		verb := "put "
-		if records[0].Tombstone {
-			verb = "delete "
-		}
-		row.Request = verb + v.policy.KeyText(v.Table.Key(records[0].Key))
-	}
-	return row
 }
 
 func (v *view) highestRevision() int64 {

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/clock"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
+	"github.com/etcd-forensics/etcd-forensics/internal/kube/encryption"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
@@ -23,6 +25,10 @@ type Options struct {
 	Policy *redact.Policy
 	// Limit is the most rows in any list; 0 means all.
 	Limit int
+	// Span chooses the rows of a listing by time.
+	Span clock.Span
+	// Notes say how the user's times and logs were read.
+	Notes []string
 }
 
 // view is an incident as it may be shown.
@@ -30,11 +36,24 @@ type view struct {
 	*incident.Incident
 	policy *redact.Policy
 	limit  int
+	span   clock.Span
+	notes  []string
+	// sealed holds why values that were to be shown could not be decrypted.
+	sealed []string
 	cursor raftlog.Cursor
 }
 
 func newView(in *incident.Incident, options Options) *view {
-	return &view{Incident: in, policy: options.Policy, limit: options.Limit}
+	return &view{Incident: in, policy: options.Policy, limit: options.Limit, span: options.Span, notes: options.Notes}
+}
+
+// allNotes returns those that every document has, after some of its own.
+func (v *view) allNotes(own ...string) []string {
+	notes := append([]string{}, own...)
+	for _, reason := range v.sealed {
+		notes = append(notes, "Cannot decrypt a value: "+reason+".")
+	}
+	return append(notes, v.notes...)
 }
 
 // isOverLimit reports whether the row of a number, counted from 1, is left out.
@@ -83,11 +102,13 @@ func (v *view) value(key, raw []byte, decode bool) *Value {
 	if !v.policy.ShowValues {
 		return nil
 	}
+	raw, sealed := v.decrypted(key, raw)
+	if sealed != "" && (decode || v.policy.Keyring != nil) {
+		return &Value{Encoding: kube.Encrypted, Hidden: sealed}
+	}
 	shown := kube.Show(key, raw, v.policy.Secrets())
 	object := shown.Object
 	switch {
-	case decode && object != nil && object.Encoding == kube.Encrypted:
-		return &Value{Encoding: object.Encoding, Hidden: "encrypted at rest with " + object.Provider}
 	case decode && object != nil:
 		return &Value{Encoding: object.Encoding, Object: object.Tree}
 	case shown.Secret && object == nil:
@@ -98,6 +119,40 @@ func (v *view) value(key, raw []byte, decode bool) *Value {
 		return &Value{Text: new(string(raw))}
 	}
 	return &Value{Base64: base64.StdEncoding.EncodeToString(raw)}
+}
+
+// decrypted opens a value that is encrypted at rest, if that is asked for. Otherwise it says why it does not.
+func (v *view) decrypted(key, raw []byte) (plain []byte, sealed string) {
+	object := kube.Decode(key, raw[:min(len(raw), 32)])
+	if object == nil || object.Encoding != kube.Encrypted {
+		return raw, ""
+	}
+	sealed = "encrypted at rest with " + object.Provider
+	plain, err := v.policy.Keyring.Open(key, raw)
+	switch {
+	case !encryption.IsEncrypted(raw):
+	case !v.policy.ShowSecrets && v.policy.Keyring != nil:
+		sealed = v.policy.WithSecretsHint(sealed)
+	case !v.policy.ShowSecrets && object.Provider != "kms":
+	case err == nil:
+		return plain, ""
+	default:
+		if sealed += "; " + err.Error(); v.policy.Keyring != nil && !slices.Contains(v.sealed, err.Error()) && len(v.sealed) < 10 {
+			v.sealed = append(v.sealed, err.Error())
+		}
+	}
+	return raw, sealed
+}
+
+// object decodes a record's value, as far as it may be decrypted. It is nil for one that is no Kubernetes object.
+func (v *view) object(record *keyspace.Record) *kube.Object {
+	object := v.Object(record)
+	if object == nil || object.Encoding != kube.Encrypted || !v.policy.ShowSecrets {
+		return object
+	}
+	raw, _ := v.Table.Value(record)
+	plain, _ := v.decrypted(v.Table.Key(record.Key), raw)
+	return kube.Decode(v.Table.Key(record.Key), plain)
 }
 
 // storedValue is value for a record. A value that cannot be read is hidden, with the reason.

@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/clock"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/query"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -17,7 +21,9 @@ type EntryRow struct {
 	RaftIndex uint64 `json:"raft_index"`
 	Term      uint64 `json:"term"`
 	Status    string `json:"status"` // committed, uncommitted or overwritten
+	When
 	Request
+	Who
 	Outcome  string `json:"outcome"`
 	Revision *int64 `json:"revision"`
 	File     string `json:"file"`
@@ -98,6 +104,7 @@ func (v *view) eachLog(
 				damage.After, damage.Reason, v.policy.File(m.Segments[damage.Segment].Name), damage.Offset))
 		}
 	}
+	summary.Notes = v.allNotes(summary.Notes...)
 	return summary, v.cursor.Err
 }
 
@@ -108,20 +115,49 @@ func StreamEntries(
 	v := newView(in, options)
 	return v.eachLog(log.TotalsOnly, func(m *incident.Member, count func(string, int64) bool) error {
 		return log.List(m, func(entry *wal.Entry, status query.Status) error {
-			if !count(entry.Kind.String(), int64(entry.Size)) {
+			when := func() (b clock.Bounds) {
+				if status != query.Overwritten { // its index stands for another entry now
+					b = v.Clock.Entry(m, entry.Index)
+				}
+				return b
+			}
+			if !v.span.IsAll() && !v.span.Holds(when()) || !count(entry.Kind.String(), int64(entry.Size)) {
 				return nil
 			}
+			bounds := when()
 			row := &EntryRow{
 				Member: m.Name, RaftIndex: entry.Index, Term: entry.Term,
-				Status: string(status), Request: v.describe(m, entry),
+				When: whenOf(bounds), Status: string(status), Request: v.describe(m, entry),
 				Outcome: "not applied", File: v.policy.File(m.Segments[entry.Segment].Name), Offset: entry.Offset,
 			}
 			if status == query.Committed {
 				row.Outcome, row.Revision = outcomeOf(m, entry.Index), prose.Known(query.RevisionOf(m, entry.Index))
 			}
+			row.Who = v.authorOfEntry(m, entry, bounds)
 			return emit(row)
 		})
 	})
+}
+
+// authorOfEntry is empty unless the entry has one write, as those of Kubernetes do.
+func (v *view) authorOfEntry(m *incident.Member, entry *wal.Entry, when clock.Bounds) Who {
+	op := &v.decode(m, entry).Op
+	writes := op.Writes()
+	if len(writes) != 1 || kube.Resource(writes[0].Key) == "" {
+		return Who{}
+	}
+	who := v.authorOf(query.Write{
+		Key: writes[0].Key, Value: writes[0].Value, IsDelete: writes[0].Type == request.Delete, When: when,
+		IsNew: len(op.Compares) == 1 && op.Compares[0].Number == 0, Revision: query.RevisionOf(m, entry.Index),
+	})
+	// The audit log is read for accepted requests only, and this one may have been refused.
+	if who.UserMatch == query.Exact && query.RevisionOf(m, entry.Index) == 0 {
+		who.UserMatch = query.Likely
+	}
+	if outcome := m.Alignment().Outcome(entry.Index); outcome != model.Wrote && outcome != model.NotKnown {
+		who.KubernetesUser, who.UserMatch = "", ""
+	}
+	return who
 }
 
 // StreamRecords emits the frames of the WAL files, member by member.

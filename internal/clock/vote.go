@@ -1,0 +1,193 @@
+package clock
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+	"time"
+)
+
+const (
+	// longestWrite is etcd's default request timeout: a write is done this soon after it was asked for, or fails.
+	longestWrite = 7 * time.Second
+	// tolerance is how far two clocks may differ and still count as agreeing.
+	tolerance = 2 * time.Second
+)
+
+// Host is one whose clock gives anchors.
+type Host struct {
+	Kind HostKind
+	// Name is that of a node or of a Lease's holder. Member is set for the other kinds, where it is known.
+	Name   string
+	Member uint64
+}
+
+// HostKind says how a Host shows in the evidence.
+type HostKind int
+
+// The kinds.
+const (
+	APIServer  HostKind = iota // Member is the low 16 bits of the one that it sent its writes to
+	EtcdServer                 // in its log or its files
+	Node
+)
+
+// anchor says that the write at a place happened within Bounds. Its likely time is the one that the host noted.
+type anchor struct {
+	Bounds
+	place int64
+	host  Host
+	// renews is the Lease whose renewal this is, by holder and key.
+	renews string
+}
+
+// Skew is a clock that disagrees with most others.
+type Skew struct {
+	Host
+	// Ahead is negative for a clock that is behind.
+	Ahead time.Duration
+}
+
+// vote returns, of anchors in order of place, those that can be believed.
+func vote(anchors []anchor) (believed []anchor, skews []Skew) {
+	offsets, counts := offsetsOf(anchors)
+	usual := commonest(slices.Collect(maps.Values(offsets)))
+	for host, offset := range offsets {
+		// One or two late stamps are more likely slow writes.
+		if (offset-usual).Abs() > tolerance && counts[host] >= 3 {
+			skews = append(skews, Skew{host, offset - usual})
+		}
+	}
+	believed = slices.DeleteFunc(slices.Clone(anchors), func(a anchor) bool {
+		offset, isMeasured := offsets[a.host]
+		return isMeasured && (offset-usual).Abs() > tolerance
+	})
+	chain := longestChain(believed)
+	closed, stray := 0, 0
+	believed = slices.DeleteFunc(believed, func(a anchor) bool {
+		before, after := neighbours(chain, a)
+		isLate := after != nil && a.Earliest.After(after.Latest.Add(tolerance))
+		isEarly := before != nil && a.IsBefore(before.likely.Add(-tolerance))
+		isStray := isLate || isEarly || a.IsKnown() && distance(a, before, after).Abs() > tolerance
+		if a.IsKnown() {
+			closed++
+		}
+		if a.IsKnown() && isStray {
+			stray++
+		}
+		return isStray
+	})
+	// Objects that were copied from elsewhere keep their old times, and some are in order by chance.
+	if 2*stray > closed {
+		return nil, nil
+	}
+	return withRenewals(believed), skews
+}
+
+// offsetsOf measures each host's clock against the longest chain, and counts the anchors that it went by.
+func offsetsOf(anchors []anchor) (offsets map[Host]time.Duration, counts map[Host]int) {
+	chain, samples, last := longestChain(anchors), map[Host][]time.Duration{}, map[Host]time.Time{}
+	for _, a := range anchors {
+		if !a.IsKnown() || a.likely.Equal(last[a.host]) {
+			continue
+		}
+		// At either end of the chain, a distance of 0 shows nothing.
+		before, after := neighbours(chain, a)
+		if off := distance(a, before, after); off != 0 || before != nil && after != nil {
+			samples[a.host], last[a.host] = append(samples[a.host], off), a.likely
+		}
+	}
+	offsets, counts = map[Host]time.Duration{}, map[Host]int{}
+	for host, all := range samples {
+		slices.Sort(all)
+		offsets[host], counts[host] = all[len(all)/2], len(all)
+	}
+	return offsets, counts
+}
+
+// commonest returns the offset that most others agree with. Each host has one vote, however often it writes.
+// In a tie the chain wins, which mostly follows the API servers.
+func commonest(offsets []time.Duration) (best time.Duration) {
+	slices.Sort(offsets)
+	most := 0
+	for _, offset := range offsets {
+		first, _ := slices.BinarySearch(offsets, offset-tolerance)
+		end, _ := slices.BinarySearch(offsets, offset+tolerance+1)
+		if end-first > most || end-first == most && offset.Abs() < best.Abs() {
+			best, most = offset, end-first
+		}
+	}
+	return best
+}
+
+// longestChain returns as many of the anchors with two bounds as can have their times in order.
+func longestChain(anchors []anchor) []anchor {
+	// ends[n] is the anchor with the earliest time that ends a chain of n+1.
+	var ends []int
+	previous := make([]int, len(anchors))
+	for i, a := range anchors {
+		if !a.IsKnown() {
+			continue
+		}
+		length := sort.Search(len(ends), func(n int) bool { return anchors[ends[n]].likely.After(a.likely) })
+		if length > 0 {
+			previous[i] = ends[length-1]
+		}
+		if length == len(ends) {
+			ends = append(ends, i)
+		}
+		ends[length] = i
+	}
+	chain := make([]anchor, len(ends))
+	for n := len(ends) - 1; n >= 0; n-- {
+		chain[n] = anchors[ends[n]]
+		if n > 0 {
+			ends[n-1] = previous[ends[n]]
+		}
+	}
+	return chain
+}
+
+// neighbours returns the nearest others in the chain at or before, and at or after, the place of a.
+func neighbours(chain []anchor, a anchor) (before, after *anchor) {
+	first, _ := slices.BinarySearchFunc(chain, a.place, func(c anchor, place int64) int { return cmp.Compare(c.place, place) })
+	if first > 0 {
+		before = &chain[first-1]
+	}
+	for i := first; i < len(chain) && after == nil; i++ {
+		if chain[i] != a {
+			after = &chain[i]
+		}
+	}
+	if after != nil && after.place == a.place {
+		before = after
+	}
+	return before, after
+}
+
+// distance is how far the time of a lies outside those of its neighbours.
+func distance(a anchor, before, after *anchor) time.Duration {
+	switch {
+	case before != nil && a.likely.Before(before.likely):
+		return a.likely.Sub(before.likely)
+	case after != nil && a.likely.After(after.likely):
+		return a.likely.Sub(after.likely)
+	}
+	return 0
+}
+
+// withRenewals tightens the bounds: a holder renews its Lease again only when the last renewal is done.
+func withRenewals(anchors []anchor) []anchor {
+	next := map[string]time.Time{}
+	for i, a := range slices.Backward(anchors) {
+		if a.renews == "" {
+			continue
+		}
+		if next[a.renews].After(a.Earliest) {
+			anchors[i].Latest = earlier(a.Latest, next[a.renews])
+		}
+		next[a.renews] = a.Earliest
+	}
+	return anchors
+}

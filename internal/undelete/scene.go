@@ -1,0 +1,239 @@
+package undelete
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/clock"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
+	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/kube"
+	"github.com/etcd-forensics/etcd-forensics/internal/kube/encryption"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/query"
+)
+
+// Query chooses deletions. Its zero value chooses all.
+type Query struct {
+	Keys      *request.Span
+	Namespace string
+	Span      clock.Span
+	// Keyring shows which of an encrypted object's values came before its deletion began. It may be nil.
+	Keyring *encryption.Keyring
+}
+
+func (q *Query) wants(key []byte) bool {
+	if q.Keys != nil && !q.Keys.Contains(key) {
+		return false
+	} else if q.Namespace == "" {
+		return true
+	} else if !bytes.Contains(key, []byte(q.Namespace)) {
+		return false
+	}
+	ref, _ := kube.ParseKey(key)
+	return ref.Scope() == q.Namespace
+}
+
+// Result is what was found.
+type Result struct {
+	// Member is the one by which a key is live or not. Untied are those that nothing ties to its history, and
+	// Ignored those that were not used at all.
+	Member          *incident.Member
+	Untied, Ignored []*incident.Member
+	// Deletions are in the order in which they happened.
+	Deletions []*Deletion
+	Groups    []*Group
+	// Recreated counts the keys that were deleted and are live again.
+	Recreated int
+	// SeenFrom is the revision after which every deletion shows; 0 if there is no such revision.
+	SeenFrom int64
+	// Sweeps are the entries that may have deleted keys whose names no file holds.
+	Sweeps []uint64
+
+	scene *scene
+}
+
+// scene is the evidence, as one history.
+type scene struct {
+	Query
+	ctx    context.Context
+	in     *incident.Incident
+	member *incident.Member
+	// past is nil if the member has no keys.
+	past *query.History
+	// entries come from the log of logger, which is nil if there is none.
+	entries *raftlog.Contiguous
+	logger  *incident.Member
+	// present is the keys after the entry at index, which may lie beyond the db. later says what those entries did.
+	present *keyspace.History
+	index   uint64
+	later   *logcheck.Alignment
+
+	layers []layer
+	trails map[keyspace.KeyID]*trail
+	cursor raftlog.Cursor
+}
+
+// Find looks through members that were analysed together.
+func Find(ctx context.Context, in *incident.Incident, q Query) (*Result, error) {
+	if slices.ContainsFunc(in.Members, func(m *incident.Member) bool { return m.Files.Digest != nil }) {
+		return nil, errors.New("a digest holds no values; give the members' files")
+	}
+	s := &scene{Query: q, ctx: ctx, in: in, member: in.Furthest(), trails: map[keyspace.KeyID]*trail{}}
+	result := &Result{Member: s.member, scene: s}
+	s.findLog()
+	if s.logger == nil && !s.member.HasKeys() {
+		return nil, errors.New("there is no readable db and no log; recover can rescue what is left of a db")
+	}
+	if err := s.findPresent(); err != nil {
+		return nil, err
+	}
+	result.Untied, result.Ignored = s.findLayers()
+	sweeps := s.readLog()
+	if err := s.readFreePages(); err != nil {
+		return nil, err
+	}
+	result.Recreated = s.readLayers()
+	result.Sweeps = s.applySweeps(sweeps)
+	if s.past != nil {
+		result.SeenFrom = s.past.ReachesBackTo()
+	} else if s.index != 0 {
+		result.SeenFrom = 1
+	}
+	result.Deletions = s.deletions()
+	result.Groups = s.groups(result.Deletions)
+	return result, cmp.Or(ctx.Err(), s.cursor.Err)
+}
+
+// findLog takes the member's entries, or else those of a lone WAL that begins after it.
+func (s *scene) findLog() {
+	const logEnd = 1 << 62
+	s.entries = raftlog.Covering(logEnd, s.in.DurableLogs(s.member)...)
+	for other, pair := range s.in.PairsOf(s.member) {
+		isLoneWAL := other.HasPayloads() && !other.HasKeys() && other.OwnLog() != nil && other.RestoredAt() == 0
+		if s.entries.Last == 0 && isLoneWAL && pair.Relation == crosscheck.Unknown && other.Log.First() > s.member.Applied() {
+			s.entries = raftlog.Covering(logEnd, s.in.DurableLogs(other)...)
+		}
+	}
+	if _, log := s.entries.Entry(s.entries.Last); log != nil {
+		s.logger = s.in.Where(func(m *incident.Member) bool { return m.Log != nil && m.Log.Log == log.Log })[0]
+	}
+}
+
+// findPresent replays the entries that the db has yet to apply.
+func (s *scene) findPresent() (err error) {
+	m := s.member
+	s.present, s.later = keyspace.Empty(s.in.Table), &logcheck.Alignment{}
+	var start *logcheck.Checkpoint
+	switch {
+	case s.entries.FromGenesis() && (!m.HasHead() || len(m.DB.History.Lost) > 0):
+		start = logcheck.Genesis(s.in.Table)
+	case m.HasKeys():
+		s.present, s.index = m.DB.History, m.Applied()
+		if s.past, err = query.HistoryOf(s.ctx, s.in, m, 0); err != nil {
+			return err
+		}
+		if m.HasHead() && s.entries.Last > s.index && s.entries.Covers(s.index, s.entries.Last) {
+			start = logcheck.CheckpointAtHead(m.Member, s.entries)
+		}
+	}
+	if start == nil {
+		return nil
+	}
+	goal := logcheck.Goal{Index: s.entries.Last, OlderBehaviour: m.Best().OlderBehaviour, Member: m.ID()}
+	replayed, err := logcheck.Replay(s.ctx, s.entries, start, goal)
+	if err == nil {
+		s.present, s.index, s.later = replayed.History, replayed.Alignment.End(), &replayed.Alignment
+	}
+	return err
+}
+
+// findLayers lists the histories, the most trusted first.
+func (s *scene) findLayers() (untied, ignored []*incident.Member) {
+	add := func(m *incident.Member, upTo int64) {
+		from := FromDB
+		if m.Log == nil && !m.IsDataDir {
+			from = FromBackup
+		}
+		s.layers = append(s.layers, layer{keys: m.DB.History, from: from, member: m, last: upTo})
+	}
+	if s.member.HasValues() {
+		add(s.member, math.MaxInt64)
+	}
+	if s.past != nil && s.past.Replayed() != nil {
+		s.layers = append(s.layers, layer{
+			keys: s.past.Replayed(), from: FromLog, member: s.logger, after: s.past.ReplayedFrom, last: s.past.ReplayedTo,
+		})
+	}
+	if !s.later.IsEmpty() {
+		s.layers = append(s.layers, layer{
+			keys: s.present, from: FromLog, member: s.logger, after: s.later.FirstRevision(), last: math.MaxInt64,
+		})
+	}
+	for peer, pair := range s.in.PairsOf(s.member) {
+		switch shared := pair.SharedTo(); {
+		case !peer.HasValues():
+		case pair.Relation == crosscheck.Unrelated || peer.DB.BadChecksum || len(s.in.GarbledAgainst(peer)) > 0:
+			ignored = append(ignored, peer)
+		case shared == 0 && !pair.Disagrees():
+			untied = append(untied, peer)
+			add(peer, peer.DB.History.Head)
+			s.layers[len(s.layers)-1].isUntied = true
+		default:
+			add(peer, shared)
+		}
+	}
+	slices.SortStableFunc(s.layers, func(a, b layer) int { return cmp.Compare(a.from, b.from) })
+	return untied, ignored
+}
+
+func (s *scene) isLive(key keyspace.KeyID) bool { return s.present.Get(key, s.present.Head) != nil }
+
+// alignmentOf returns the one that speaks for an entry.
+func (s *scene) alignmentOf(index uint64) *logcheck.Alignment {
+	if !s.later.IsEmpty() && index > s.later.Start() {
+		return s.later
+	}
+	return s.member.Alignment()
+}
+
+// outcomeOf says what an entry did. revision is the one that it made, or 0.
+func (s *scene) outcomeOf(index uint64) (outcome model.Outcome, revision int64) {
+	a := s.alignmentOf(index)
+	if outcome = a.Outcome(index); outcome == model.Wrote {
+		revision = a.Revision(index-1) + 1
+	}
+	return outcome, revision
+}
+
+// indexOf returns the entry that made a revision, or 0.
+func (s *scene) indexOf(revision int64) uint64 {
+	return cmp.Or(s.later.Index(revision), s.member.Alignment().Index(revision))
+}
+
+// isWhole reports whether the layers hold all records of a revision.
+func (s *scene) isWhole(revision int64) bool {
+	if !s.later.IsEmpty() && revision > s.later.FirstRevision() {
+		return true
+	}
+	return s.past != nil && s.past.IsWhole(revision) && !s.present.LostIn(revision, revision)
+}
+
+// when dates a write by its revision or its entry, either of which may be 0.
+func (s *scene) when(revision int64, index uint64) clock.Bounds {
+	switch {
+	case revision != 0 && s.past != nil && revision <= s.member.DB.History.Head:
+		return s.in.Clock.Revision(s.member, revision)
+	case index != 0 && s.logger != nil:
+		return s.in.Clock.Entry(s.logger, index)
+	}
+	return clock.Bounds{}
+}

@@ -82,6 +82,15 @@ starts: $(SOAK_ETCD)
 	go test ./internal/proof/startup -run RealStarts -v -timeout 2h -parallel 2 -starts $(STARTS) \
 		-etcd $$(echo $(SOAK_ETCD) | tr ' ' ,) $(STARTS_FLAGS)
 
+# Deletes a namespace on real Kubernetes and creates it again. UNDELETE takes more flags, such as -keep-story FOLDER.
+KUBERNETES := $(CACHE)/conda-kubernetes
+$(KUBERNETES):
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge kubernetes-server=1.34 kubernetes-client=1.34
+
+.PHONY: undelete
+undelete: $(KUBERNETES)
+	go test ./cmd/etcd-forensics -run NamespaceComesBack -v -count 1 -kubernetes $(KUBERNETES)/bin $(UNDELETE)
+
 FUZZTIME ?= 5m
 # Shrinking each new input would otherwise take most of the time.
 FUZZ     := -run - -fuzztime $(FUZZTIME) -fuzzminimizetime 10x -fuzz
@@ -90,6 +99,10 @@ fuzz:
 	go test ./wal $(FUZZ) FuzzFrames
 	go test ./snap $(FUZZ) FuzzSnap
 	go test ./internal/etcd/model $(FUZZ) FuzzPayload
+	go test ./internal/testimony $(FUZZ) FuzzLogs
+	go test ./internal/kube/encryption $(FUZZ) FuzzConfigAndValue
+	go test ./internal/kube $(FUZZ) FuzzStampsAndManifest
+	go test ./internal/clock $(FUZZ) FuzzTime
 
 damage:
 	go test -c -o bin/damage.test ./cmd/etcd-forensics
@@ -105,7 +118,7 @@ bench: build $(CACHE)/etcd-3.6.18
 
 # Rewrites the docs, schemas and expected outputs that tests keep true.
 generate:
-	go test ./cmd/etcd-forensics -run 'Docs|Schemas|Scripts|OwnSteps' -update
+	go test ./cmd/etcd-forensics -run 'Docs|Schemas|Scripts|OwnSteps|StoredStory' -update
 
 kube-table:
 	cd internal/kube/gen && go run . ../table.json.gz

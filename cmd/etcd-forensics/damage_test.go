@@ -99,8 +99,8 @@ func TestRandomDamage(t *testing.T) {
 				}
 				other := []string{
 					"verify", "inspect", "timeline --limit 5",
-					"wal --limit 5", "recover", "compare --format html", "diff",
-				}[round%7]
+					"wal --limit 5", "recover", "compare --format html", "diff", "undelete",
+				}[round%8]
 				if result := invoke(t, append(strings.Fields(other), members...)...); result.code == exitCannotRun {
 					t.Errorf("round %d: %s: %s", round, other, result.err)
 				}

@@ -31,7 +31,7 @@ func TestAnonymizeHidesEveryName(t *testing.T) {
 		outputs := map[string]string{}
 		commandLines := []string{
 			"compare", "compare --format markdown", "compare --format html",
-			"verify", "inspect", "diff", "timeline", "wal", "recover",
+			"verify", "inspect", "diff", "timeline", "wal", "recover", "undelete",
 		}
 		for _, command := range commandLines {
 			for _, format := range []string{"text", "json"} {

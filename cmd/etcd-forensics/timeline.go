@@ -23,7 +23,7 @@ Starts, elections, membership changes, compactions, snapshots and alarms appear 
 are estimates; --logs adds more of them, who made each write, and what etcd logged (marked >).`,
 		examples: []string{
 			"timeline m1 m2 m3 --from-rev 390 --to-rev 400", "timeline m1 m2 --key /registry/deployments/shop/web",
-			`timeline m1 --since "2026-03-09 14:00" --until 14:05 --logs logs`,
+			`timeline m1 --since "2026-12-25 08:59" --until 09:05`,
 			"timeline m1 m2 m3 --events", "timeline m1 m2 m3 --election /registry/leases/",
 		},
 		formats: []string{"text", "json", "jsonl"},

@@ -24,7 +24,7 @@ With a filter it says where each one's last value is: in a db, the log, a backup
 page. Give every member and backup that you have. It exits 3 if a key that is given does not
 open a value.`,
 		examples: []string{
-			"undelete m1 --logs logs", "undelete m1 backups --namespace shop --manifests shop.yaml --show-secrets",
+			"undelete m1", "undelete m1 m2 m3 --namespace shop --manifests shop.yaml --show-secrets",
 			"undelete m1 --prefix /apisix/routes/ --export routes.jsonl",
 		},
 		formats: []string{"text", "json"},

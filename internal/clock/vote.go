@@ -168,11 +168,12 @@ func neighbours(chain []anchor, a anchor) (before, after *anchor) {
 
 // distance is how far the time of a lies outside those of its neighbours.
 func distance(a anchor, before, after *anchor) time.Duration {
+	end := func(of *anchor) time.Time { return of.likely.Add(cutOff(of.likely)) }
 	switch {
-	case before != nil && a.likely.Before(before.likely):
-		return a.likely.Sub(before.likely)
-	case after != nil && a.likely.After(after.likely):
-		return a.likely.Sub(after.likely)
+	case before != nil && end(&a).Before(before.likely):
+		return end(&a).Sub(before.likely)
+	case after != nil && a.likely.After(end(after)):
+		return a.likely.Sub(end(after))
 	}
 	return 0
 }

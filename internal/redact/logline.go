@@ -7,10 +7,10 @@ import (
 
 var (
 	quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*(?:"|$)|\{.*(?:\}|$)|<.*(?:>|$)`)
-	credential = regexp.MustCompile(`(?i)((?:password|passwd|token|secret|value|val)\w*\s*[:= ]\s*)\S+`)
+	credential = regexp.MustCompile(`(?i)((?:password|passwd|token|secret|\bvalue|\bval)\w*\s*[:= ]\s*)\S+`)
 	// A plain word has no digit and no capital after its first letter, unless it is a short acronym or a Go name.
 	harmless = regexp.MustCompile(`^(?:[A-Z]?[a-z]{1,16}|[A-Z]{1,5}|v\d|\d{1,12}|[0-9a-f]{15,16}|(?:[a-z]{2,10}|[A-Z][a-z]{2,10})(?:[A-Z][a-z]{2,10}){1,2})$`)
-	word     = regexp.MustCompile(`[^\s.,:;=()\[\]'/-]+`)
+	word     = regexp.MustCompile(`[^\s.,:;?!=()\[\]'/-]+`)
 	// URLs can hold passwords, and keys names that no alias would cover.
 	address = regexp.MustCompile(`\S*(?:://|@)\S*`)
 )

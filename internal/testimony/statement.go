@@ -17,7 +17,13 @@ type statement struct {
 
 func (r *Reader) statement(l line, ownTime string) *statement {
 	at := r.timeOf(l, ownTime)
-	return &statement{reader: r, line: l, run: r.run(l, at), at: at}
+	run := r.run(l, at)
+	// Raft's own logger writes whole seconds, which would put its lines before earlier ones.
+	if at.Before(run.last) && at.Equal(run.last.Truncate(time.Second)) {
+		at = run.last
+	}
+	run.last = at
+	return &statement{reader: r, line: l, run: run, at: at}
 }
 
 func (s *statement) note(event Event) *Event {
@@ -36,6 +42,7 @@ func (s *statement) start(version, name string) {
 		}
 		delete(s.reader.streams, string(s.line.stream))
 		s.run = s.reader.run(s.line, s.at)
+		s.run.last = s.at
 	}
 	s.run.Began, s.run.Fatal, s.run.hasStopped = s.at, nil, false
 	s.run.Name, s.run.hasStart, s.run.isStarting = shortened(name), true, true

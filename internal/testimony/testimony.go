@@ -40,6 +40,7 @@ type Run struct {
 	// Until it has caught up, a member applies entries long after they were committed.
 	isStarting  bool
 	catchesUpBy time.Time
+	last        time.Time // of its lines
 	// slow is the run of warnings that the next one may join.
 	slow *Event
 }

@@ -22,7 +22,9 @@ type Deletion struct {
 	Index    uint64
 	// IsProved is false if only a request shows it, which may have failed or found nothing.
 	IsProved bool
-	When     clock.Bounds
+	// MayBeEarlier is set if the key is not known to have lived until that request.
+	MayBeEarlier bool
+	When         clock.Bounds
 	// Asked is when the deletion began, if the object then waited for finalizers or a grace period.
 	Asked     clock.Bounds
 	IsByLease bool
@@ -136,7 +138,7 @@ func (s *scene) deletionOf(key keyspace.KeyID, writes []write) *Deletion {
 		return s.deletionOf(key, writes[:last])
 	}
 	d := &Deletion{Key: s.in.Table.Key(key)}
-	isAbsent := !s.isLive(key) && s.present.IsCertain(key, s.present.Head) && s.index != 0
+	isAbsent := !s.isLive(key) && s.present.IsCertain(key, s.present.Head) && s.seenFrom() != 0
 	var deletion *write
 	switch {
 	case end < len(writes):
@@ -152,8 +154,12 @@ func (s *scene) deletionOf(key keyspace.KeyID, writes []write) *Deletion {
 	default:
 		d.IsProved = true
 	}
+	var heldTo uint64
 	if end > 0 {
-		d.after, _ = s.heldUntil(key, &writes[end-1], s.present.Head)
+		d.after, heldTo = s.heldUntil(key, &writes[end-1], s.present.Head)
+	}
+	if deletion != nil && deletion.isOpen && deletion.guard == 0 {
+		d.MayBeEarlier = heldTo == 0 || writes[end-1].isOpen || !s.entries.Covers(heldTo, d.Index)
 	}
 	s.chooseValue(d, key, writes[:end], deletion)
 	return d
@@ -225,8 +231,8 @@ func (s *scene) explain(d *Deletion) {
 	d.When = s.when(d.Revision, d.Index)
 	if d.Revision == 0 && d.Index == 0 {
 		gone := s.present.Head
-		if s.past != nil && d.after < s.past.ReachesBackTo() {
-			gone = s.past.ReachesBackTo()
+		if d.after < s.seenFrom() {
+			gone = s.seenFrom()
 		}
 		d.When = clock.Between(s.when(d.after, 0), s.when(gone, s.index))
 	}

@@ -53,7 +53,7 @@ type Result struct {
 	Groups    []*Group
 	// Recreated counts the keys that were deleted and are live again.
 	Recreated int
-	// SeenFrom is the revision after which every deletion shows; 0 if there is no such revision.
+	// SeenFrom is the revision after which every deletion shows; 0 if no db shows which keys are live.
 	SeenFrom int64
 	// Sweeps are the entries that may have deleted keys whose names no file holds.
 	Sweeps []uint64
@@ -69,6 +69,8 @@ type scene struct {
 	member *incident.Member
 	// past is nil if the member has no keys.
 	past *query.History
+	// earlier is the same by the member's own files, if a check from a backup begins later than they do; or nil.
+	earlier *query.History
 	// entries come from the log of logger, which is nil if there is none.
 	entries *raftlog.Contiguous
 	logger  *incident.Member
@@ -103,14 +105,21 @@ func Find(ctx context.Context, in *incident.Incident, q Query) (*Result, error) 
 	}
 	result.Recreated = s.readLayers()
 	result.Sweeps = s.applySweeps(sweeps)
-	if s.past != nil {
-		result.SeenFrom = s.past.ReachesBackTo()
-	} else if s.index != 0 {
-		result.SeenFrom = 1
-	}
+	result.SeenFrom = s.seenFrom()
 	result.Deletions = s.deletions()
 	result.Groups = s.groups(result.Deletions)
 	return result, cmp.Or(ctx.Err(), s.cursor.Err)
+}
+
+// seenFrom is 0 if no db shows the keys at the start of the log's last entries.
+func (s *scene) seenFrom() int64 {
+	switch {
+	case s.index == 0 || s.entries.First > s.index+1:
+		return 0
+	case s.past == nil:
+		return 1
+	}
+	return cmp.Or(s.earlier, s.past).ReachesBackTo()
 }
 
 // findLog takes the member's entries, or else those of a lone WAL that begins after it.
@@ -141,6 +150,11 @@ func (s *scene) findPresent() (err error) {
 		if s.past, err = query.HistoryOf(s.ctx, s.in, m, 0); err != nil {
 			return err
 		}
+		if s.reachesFurtherAlone() {
+			if s.earlier, err = query.HistoryOf(s.ctx, s.in, &incident.Member{Checked: m.Checked}, 0); err != nil {
+				return err
+			}
+		}
 		if m.HasHead() && s.entries.Last > s.index && s.entries.Covers(s.index, s.entries.Last) {
 			start = logcheck.CheckpointAtHead(m.Member, s.entries)
 		}
@@ -156,6 +170,12 @@ func (s *scene) findPresent() (err error) {
 	return err
 }
 
+func (s *scene) reachesFurtherAlone() bool {
+	m := s.member
+	hasOwnPast := m.Own != nil && m.Own.Proposal != nil && !m.Own.HasKnownStart() && m.Own.IsClean()
+	return hasOwnPast && m.Best() == m.WithPeers && m.Best().IsClean() && m.Own.Alignment.Start() < m.Alignment().Start()
+}
+
 // findLayers lists the histories, the most trusted first.
 func (s *scene) findLayers() (untied, ignored []*incident.Member) {
 	add := func(m *incident.Member, upTo int64) {
@@ -168,10 +188,10 @@ func (s *scene) findLayers() (untied, ignored []*incident.Member) {
 	if s.member.HasValues() {
 		add(s.member, math.MaxInt64)
 	}
-	if s.past != nil && s.past.Replayed() != nil {
-		s.layers = append(s.layers, layer{
-			keys: s.past.Replayed(), from: FromLog, member: s.logger, after: s.past.ReplayedFrom, last: s.past.ReplayedTo,
-		})
+	for _, h := range []*query.History{s.past, s.earlier} {
+		if h != nil && h.Replayed() != nil {
+			s.layers = append(s.layers, layer{keys: h.Replayed(), from: FromLog, member: s.logger, after: h.ReplayedFrom, last: h.ReplayedTo})
+		}
 	}
 	if !s.later.IsEmpty() {
 		s.layers = append(s.layers, layer{
@@ -201,6 +221,8 @@ func (s *scene) isLive(key keyspace.KeyID) bool { return s.present.Get(key, s.pr
 func (s *scene) alignmentOf(index uint64) *logcheck.Alignment {
 	if !s.later.IsEmpty() && index > s.later.Start() {
 		return s.later
+	} else if s.earlier != nil && index <= s.member.Alignment().Start() {
+		return s.earlier.Alignment()
 	}
 	return s.member.Alignment()
 }
@@ -216,7 +238,11 @@ func (s *scene) outcomeOf(index uint64) (outcome model.Outcome, revision int64) 
 
 // indexOf returns the entry that made a revision, or 0.
 func (s *scene) indexOf(revision int64) uint64 {
-	return cmp.Or(s.later.Index(revision), s.member.Alignment().Index(revision))
+	index := cmp.Or(s.later.Index(revision), s.member.Alignment().Index(revision))
+	if index == 0 && s.earlier != nil {
+		return s.earlier.Alignment().Index(revision)
+	}
+	return index
 }
 
 // isWhole reports whether the layers hold all records of a revision.
@@ -224,7 +250,8 @@ func (s *scene) isWhole(revision int64) bool {
 	if !s.later.IsEmpty() && revision > s.later.FirstRevision() {
 		return true
 	}
-	return s.past != nil && s.past.IsWhole(revision) && !s.present.LostIn(revision, revision)
+	isWhole := s.past != nil && s.past.IsWhole(revision) || s.earlier != nil && s.earlier.IsWhole(revision)
+	return isWhole && !s.present.LostIn(revision, revision)
 }
 
 // when dates a write by its revision or its entry, either of which may be 0.

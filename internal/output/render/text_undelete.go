@@ -106,6 +106,8 @@ func deletedTable(deleted []report.Deleted) [][]string {
 		}
 		if !d.IsProved {
 			key += " (only a request shows this deletion)"
+		} else if d.MayBeEarlier {
+			key += " (or earlier)"
 		}
 		rows = append(rows, []string{shown(d.Revision), clockText(d.When), from, isLast, key})
 	}

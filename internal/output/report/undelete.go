@@ -48,8 +48,10 @@ type Deleted struct {
 	When
 	Deleter
 	// IsProved is false if only a request shows the deletion, which may have failed or found nothing.
-	IsProved  bool `json:"is_proved"`
-	IsByLease bool `json:"by_lease"`
+	IsProved bool `json:"is_proved"`
+	// MayBeEarlier is set if the key is not known to have lived until that request.
+	MayBeEarlier bool `json:"may_be_earlier"`
+	IsByLease    bool `json:"by_lease"`
 	// ValueFrom is db, log, backup or free-page, of the member ValueIn.
 	ValueFrom     *string `json:"value_from"`
 	ValueIn       *string `json:"value_in"`
@@ -115,7 +117,7 @@ func (v *view) deleter(d *undelete.Deletion) Deleter {
 func (v *view) deleted(d *undelete.Deletion) Deleted {
 	row := Deleted{
 		Key: v.key(d.Key), Revision: prose.Known(d.Revision), RaftIndex: prose.Known(d.Index),
-		When: whenOf(d.When), Deleter: v.deleter(d), IsProved: d.IsProved, IsByLease: d.IsByLease,
+		When: whenOf(d.When), Deleter: v.deleter(d), IsProved: d.IsProved, MayBeEarlier: d.MayBeEarlier, IsByLease: d.IsByLease,
 	}
 	if value := d.Value; value != nil {
 		row.ValueFrom, row.ValueIn = new(sourceNames[value.From]), &value.Member.Name
@@ -177,7 +179,7 @@ func (v *view) undeleteNotes(result *undelete.Result) (notes []string) {
 	add(slices.ContainsFunc(result.Deletions, isLacking), "Values that were written before the log starts are in "+
 		"backups, and sometimes in the other members' files. Give all that you have.")
 	add(v.TakesASide(m) || v.IsWrong(m), "The evidence shows a divergence. This follows the history of "+m.Name+".")
-	add(result.SeenFrom == 0, "There is no readable db, so only the log says which keys are live.")
+	add(result.SeenFrom == 0, "No readable db reaches the log, so it is not proved which keys are live.")
 	if when := whenOf(v.Clock.Revision(m, result.SeenFrom)); result.SeenFrom > 1 {
 		since := fmt.Sprintf("revision %d", result.SeenFrom)
 		if when.Time != nil {

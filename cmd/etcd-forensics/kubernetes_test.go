@@ -41,8 +41,10 @@ resources:
 	widgetDefinition = `{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
 	"metadata": {"name": "widgets.example.com"},
 	"spec": {"group": "example.com", "scope": "Namespaced", "names": {"plural": "widgets", "kind": "Widget"}, "versions": [{
-		"name": "v1", "served": true, "storage": true,
-		"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`
+		"name": "v1", "served": true, "storage": true, "selectableFields": [{"jsonPath": ".colour"}],
+		"additionalPrinterColumns": [{"name": "Colour", "type": "string", "jsonPath": ".colour"}], "subresources": {"status": {}},
+		"schema": {"openAPIV3Schema": {
+			"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"colour": {"type": "string"}}}}}]}}`
 	nodeLease = `---
 {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": %q, "namespace": "kube-node-lease"},
  "spec": {"holderIdentity": %[1]q, "renewTime": %q}}
@@ -157,4 +159,22 @@ func TestNamespaceComesBack(t *testing.T) {
 		}
 	}
 	t.Logf("compared %d objects", len(originals))
+	k.deleteDefinitionAndUndelete(etcd.Dir, keys)
+}
+
+// A definition is stored in another version than the API server takes.
+func (k realKubernetes) deleteDefinitionAndUndelete(dataDir, keys string) {
+	spec := func() string {
+		return string(k.kubectl("", "get", "crd/widgets.example.com", "-o", "jsonpath={.spec}"))
+	}
+	original, folder := spec(), k.TempDir()
+	k.kubectl("", "delete", "crd/widgets.example.com")
+	k.heartbeats(2)
+	check(k.T, os.CopyFS(folder+"/m1", os.DirFS(dataDir)))
+	result := invoke(k.T, "undelete", folder+"/m1", "--prefix", "/registry/apiextensions.k8s.io/", "--encryption-config", keys,
+		"--manifests", folder+"/again.yaml")
+	k.kubectl("", "create", "-f", folder+"/again.yaml")
+	if again := spec(); again != original {
+		k.Errorf("the definition was %s, and is %s:\n%s", original, again, result.out)
+	}
 }

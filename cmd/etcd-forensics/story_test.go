@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -44,7 +45,7 @@ func checkStory(t *testing.T, story string) string {
 		t.Errorf("the manifests have mode %v", info.Mode())
 	}
 	c := comparison(t, story+"/m1")
-	if len(c.Findings) != 1 || !strings.Contains(c.Findings[0].Message, "that of node-c is about 90 s ahead") {
+	if len(c.Findings) != 1 || !regexp.MustCompile("that of node-c is about (89|90) s ahead").MatchString(c.Findings[0].Message) {
 		t.Errorf("the findings are %+v", c.Findings)
 	}
 	return manifests

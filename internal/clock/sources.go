@@ -1,6 +1,7 @@
 package clock
 
 import (
+	"bytes"
 	"cmp"
 	"regexp"
 	"slices"
@@ -54,7 +55,11 @@ func appendStamps(anchors []anchor, place int64, key, value []byte, proposer uin
 	if isRenewal {
 		// Components call themselves HOST_UUID, and a kubelet by its node.
 		name, _, _ := strings.Cut(stamps.Holder, "_")
-		a := notedBefore(place, Host{Kind: Node, Name: name}, stamps.Renewed, true)
+		host := Host{Kind: Holder, Name: name}
+		if bytes.Contains(key, []byte("/leases/kube-node-lease/")) {
+			host.Kind = Node
+		}
+		a := notedBefore(place, host, stamps.Renewed, true)
 		a.renews = stamps.Holder + "\x00" + string(key)
 		anchors = append(anchors, a)
 	}

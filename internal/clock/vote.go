@@ -2,7 +2,6 @@ package clock
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -31,6 +30,7 @@ const (
 	APIServer  HostKind = iota // Member is the low 16 bits of the one that it sent its writes to
 	EtcdServer                 // in its log or its files
 	Node
+	Holder // of a Lease that is no node's. Nothing shows on which host it runs
 )
 
 // anchor says that the write at a place happened within Bounds. Its likely time is the one that the host noted.
@@ -52,10 +52,11 @@ type Skew struct {
 // vote returns, of anchors in order of place, those that can be believed.
 func vote(anchors []anchor) (believed []anchor, skews []Skew) {
 	offsets, counts := offsetsOf(anchors)
-	usual := commonest(slices.Collect(maps.Values(offsets)))
+	usual := commonest(offsets)
 	for host, offset := range offsets {
 		// One or two late stamps are more likely slow writes.
-		if (offset-usual).Abs() > tolerance && counts[host] >= 3 {
+		_, isNodeToo := offsets[Host{Kind: Node, Name: host.Name}]
+		if (offset-usual).Abs() > tolerance && counts[host] >= 3 && (host.Kind != Holder || !isNodeToo) {
 			skews = append(skews, Skew{host, offset - usual})
 		}
 	}
@@ -106,16 +107,34 @@ func offsetsOf(anchors []anchor) (offsets map[Host]time.Duration, counts map[Hos
 	return offsets, counts
 }
 
-// commonest returns the offset that most others agree with. Each host has one vote, however often it writes.
-// In a tie the chain wins, which mostly follows the API servers.
-func commonest(offsets []time.Duration) (best time.Duration) {
-	slices.Sort(offsets)
-	most := 0
-	for _, offset := range offsets {
-		first, _ := slices.BinarySearch(offsets, offset-tolerance)
-		end, _ := slices.BinarySearch(offsets, offset+tolerance+1)
-		if end-first > most || end-first == most && offset.Abs() < best.Abs() {
-			best, most = offset, end-first
+// commonest returns the offset that most hosts agree with. Each has one vote, however often it writes. A tie
+// goes to the servers, and only then to the holders, since all of those can run on one node.
+func commonest(offsets map[Host]time.Duration) (best time.Duration) {
+	var hosts, servers, holders []time.Duration
+	for host, offset := range offsets {
+		switch host.Kind {
+		case Holder:
+			holders = append(holders, offset)
+		case Node:
+			hosts = append(hosts, offset)
+		default:
+			hosts, servers = append(hosts, offset), append(servers, offset)
+		}
+	}
+	voters := [][]time.Duration{hosts, servers, holders}
+	for _, sorted := range voters {
+		slices.Sort(sorted)
+	}
+	var most []int
+	for _, offset := range slices.Concat(hosts, holders) {
+		var votes []int
+		for _, sorted := range voters {
+			first, _ := slices.BinarySearch(sorted, offset-tolerance)
+			end, _ := slices.BinarySearch(sorted, offset+tolerance+1)
+			votes = append(votes, end-first)
+		}
+		if cmp.Or(slices.Compare(votes, most), cmp.Compare(best.Abs(), offset.Abs())) > 0 {
+			best, most = offset, votes
 		}
 	}
 	return best

@@ -65,7 +65,7 @@ func (d *diagnosis) clocks() {
 		if skew.Ahead < 0 {
 			side = "behind"
 		}
-		clauses = append(clauses, fmt.Sprintf("that of %s is about %s %s them", d.host(skew.Host), prose.Duration(skew.Ahead.Abs()), side))
+		clauses = append(clauses, fmt.Sprintf("that of %s is about %s %s them", d.host(skew.Host), prose.About(skew.Ahead.Abs()), side))
 	}
 	if len(clauses) > 0 {
 		d.add(Finding{
@@ -83,7 +83,7 @@ func (d *diagnosis) host(host clock.Host) string {
 		}
 	}
 	switch {
-	case host.Kind == clock.Node:
+	case host.Kind == clock.Node || host.Kind == clock.Holder:
 		return d.policy.Name(redact.Host, host.Name)
 	case host.Kind == clock.APIServer && name != "":
 		return "the API server that writes to " + name

@@ -94,7 +94,7 @@ func (w *searcher) unpack(stream io.Reader, from origin) error {
 	}
 	switch kind := w.classify(from.place, head); kind {
 	case textFile:
-		w.cutOff(from, w.readText(source, from))
+		w.readText(source, from)
 	case irrelevant:
 		if !errors.Is(err, io.EOF) {
 			w.cutOff(from, err)

@@ -33,8 +33,11 @@ func (s *Set) EachText(ctx context.Context, path string, visit func(Text) error)
 	return s.Problems, err
 }
 
-func (w *searcher) readText(source io.Reader, from origin) error {
-	return w.onText(Text{Reader: asUTF8(source), Path: from.path, Modified: from.modified})
+func (w *searcher) readText(source io.Reader, from origin) {
+	err := w.onText(Text{Reader: asUTF8(source), Path: from.path, Modified: from.modified})
+	if err != nil && w.ctx.Err() == nil {
+		w.set.Problems = append(w.set.Problems, Problem{Path: from.path, Cause: Cause(err)})
+	}
 }
 
 func asUTF8(source io.Reader) io.Reader {

@@ -48,6 +48,9 @@ func readAll(
 	}
 	for i := 0; i < len(checked) && options.Logs != nil; i++ {
 		checked[i].Runs = runsOf(checked[i].Member, checked, options.Logs.Runs)
+		if options.Zone == nil {
+			findZones(checked[i].Member, options.Logs)
+		}
 	}
 	return checked, nil
 }

@@ -1,7 +1,9 @@
 package incident
 
 import (
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
@@ -28,4 +30,25 @@ func runsOf(m *member.Member, all []crosscheck.Checked, runs []*testimony.Run) [
 		isLoneVoter := len(voters) == 1 && (run.MemberID == 0 || run.MemberID == voters[0].ID)
 		return !isAlone || !hasOneAuthor || !isLoneVoter || m.Log == nil && !m.IsDataDir
 	})
+}
+
+// findZones moves the logs whose times state no zone to the one that a member's WAL shows. The WAL has the time
+// of each start, by the same clock.
+func findZones(m *member.Member, logs *testimony.Testimony) {
+	const step, farthest, slack = 15 * time.Minute, 14 * time.Hour, 10 * time.Second
+	zones := map[string][]time.Duration{}
+	for _, run := range m.Runs {
+		for _, event := range m.Events {
+			east := run.Began.Sub(event.Time)
+			isOwnStart := event.Kind == member.Started && event.Member.ID == m.ID()
+			if isOwnStart && run.HasLocalTimes && run.Version != "" && east.Abs() < farthest+slack && (east-east.Round(step)).Abs() < slack {
+				zones[run.Path] = append(zones[run.Path], east.Round(step))
+			}
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(zones)) {
+		if all := slices.Compact(zones[path]); len(all) == 1 && all[0] != 0 {
+			logs.MoveToZone(path, all[0])
+		}
+	}
 }

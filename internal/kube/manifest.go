@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v2"
 )
@@ -34,11 +35,17 @@ const (
 	VolumeGone      Edit = "volume-gone"     // the claim's volume was deleted too
 	AddressDropped  Edit = "address-dropped"
 	TokenDropped    Edit = "token-dropped"
+	DefinitionGone  Edit = "definition-gone"  // its CustomResourceDefinition is neither live nor to be created
+	DefinitionNew   Edit = "definition-new"   // its CustomResourceDefinition is created just before it
 	SettingsDropped Edit = "settings-dropped" // of an object that is Remade without them
 )
 
 // World finds other objects by key. Each function returns nil for one that it does not have.
-type World struct{ Live, Deleted func(key []byte) *Object }
+type World struct {
+	Live, Deleted func(key []byte) *Object
+	// Doomed is when the deletion of the object's namespace began, or zero.
+	Doomed time.Time
+}
 
 // Manifest is an object as kubectl create takes it.
 type Manifest struct {
@@ -86,6 +93,7 @@ func NewManifest(key []byte, o *Object, world World) (m Manifest, err error) {
 	if o.Encoding == Protobuf && !isBuiltIn {
 		return Manifest{LeftOut: Opaque}, nil
 	}
+	isBuiltIn = isBuiltIn || strings.HasPrefix(version, "apiextensions.k8s.io/") || strings.HasPrefix(version, "apiregistration.k8s.io/")
 	e := &editor{key: key, tree: o.Tree, world: world, Manifest: &m}
 	m.Rank = slices.Index(creationOrder, "")
 	if isBuiltIn {
@@ -95,6 +103,8 @@ func NewManifest(key []byte, o *Object, world World) (m Manifest, err error) {
 		if edit := kindEditors[o.Kind]; edit != nil {
 			edit(e)
 		}
+	} else {
+		e.custom()
 	}
 	if m.LeftOut != "" {
 		return m, nil
@@ -102,6 +112,12 @@ func NewManifest(key []byte, o *Object, world World) (m Manifest, err error) {
 	e.editMetadata()
 	if o.Encoding == Protobuf && dropUnspoken(o.Tree) {
 		m.Edits = append(m.Edits, FieldsDropped)
+	}
+	// The YAML library would leave this name unquoted, which makes it a merge. JSON is YAML too.
+	if o.Tree.hasField("<<") {
+		m.YAML, err = json.Marshal(o.Tree)
+		m.YAML = append(m.YAML, '\n')
+		return m, err
 	}
 	m.YAML, err = yaml.Marshal(o.Tree)
 	return m, err
@@ -112,6 +128,8 @@ type editor struct {
 	key   []byte
 	tree  *Node
 	world World
+	// keepsStatus is set if the status is a field like any other.
+	keepsStatus bool
 }
 
 func (n *Node) drop(names ...string) {
@@ -145,7 +163,9 @@ func (e *editor) editMetadata() {
 	if annotations := e.annotations(); annotations != nil && len(annotations.Fields) == 0 {
 		metadata.drop("annotations")
 	}
-	e.tree.drop("status")
+	if !e.keepsStatus {
+		e.tree.drop("status")
+	}
 }
 
 // dropUnspoken removes what protobuf stores and JSON would leave out, and fields that have only a number. It reports

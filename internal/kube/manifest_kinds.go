@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // kindEditors remove what the server or a controller sets on one kind, or leave the object out.
@@ -13,6 +14,9 @@ var kindEditors = map[string]func(*editor){
 	"PersistentVolume": (*editor).volume, "PersistentVolumeClaim": (*editor).claim,
 	"ReplicaSet": (*editor).remadeIfControlled, "ControllerRevision": (*editor).remadeIfControlled,
 	"EndpointSlice": (*editor).remadeIfControlled, "ResourceClaim": (*editor).remadeIfControlled,
+	"CustomResourceDefinition": (*editor).definition,
+	// It is stored in a version that is no longer served, and that has the same fields.
+	"APIService": func(e *editor) { e.tree.Fields["apiVersion"] = scalar("apiregistration.k8s.io/v1") },
 	"Deployment": func(e *editor) { e.annotations().drop("deployment.kubernetes.io/revision") },
 	"DaemonSet":  func(e *editor) { e.annotations().drop("deprecated.daemonset.template.generation") },
 }
@@ -20,10 +24,7 @@ var kindEditors = map[string]func(*editor){
 func (e *editor) annotations() *Node { return e.tree.at("metadata", "annotations") }
 
 func (e *editor) remadeIfControlled() {
-	isController := func(owner *Node) bool {
-		flag := owner.at("controller")
-		return flag != nil && string(flag.Scalar) == "true"
-	}
+	isController := func(owner *Node) bool { return owner.at("controller").isTrue() }
 	if slices.ContainsFunc(e.tree.at("metadata", "ownerReferences").items(), isController) {
 		e.LeftOut = Remade
 	}
@@ -35,7 +36,10 @@ func (e *editor) pod() {
 	}
 	e.remadeIfControlled()
 	spec := e.tree.at("spec")
-	spec.drop("nodeName", "priority", "preemptionPolicy", "ephemeralContainers", "overhead")
+	if !e.wasChosen("f:spec", "f:nodeName") {
+		spec.drop("nodeName")
+	}
+	spec.drop("priority", "preemptionPolicy", "ephemeralContainers", "overhead")
 	// Admission adds a token volume to every pod.
 	isToken := func(n *Node) bool {
 		name := n.at("name").text()
@@ -54,14 +58,17 @@ func (e *editor) pod() {
 
 func (e *editor) job() {
 	isOver := func(c *Node) bool {
-		return slices.Contains([]string{"Complete", "Failed"}, c.at("type").text()) && c.at("status").text() == "True"
+		// The deletion of a namespace takes a Job's pods first, which can make it fail.
+		at, _ := time.Parse(time.RFC3339, c.at("lastTransitionTime").text())
+		hasFailed := c.at("type").text() == "Failed" && (e.world.Doomed.IsZero() || at.Before(e.world.Doomed))
+		return (hasFailed || c.at("type").text() == "Complete") && c.at("status").text() == "True"
 	}
 	if slices.ContainsFunc(e.tree.at("status", "conditions").items(), isOver) {
 		e.LeftOut = Finished
 	}
 	e.remadeIfControlled()
 	spec := e.tree.at("spec")
-	if manual := spec.at("manualSelector"); manual == nil || string(manual.Scalar) != "true" {
+	if !spec.at("manualSelector").isTrue() {
 		spec.drop("selector")
 		for _, labels := range []*Node{e.tree.at("metadata", "labels"), spec.at("template", "metadata", "labels")} {
 			labels.drop("controller-uid", "batch.kubernetes.io/controller-uid")

@@ -1,6 +1,9 @@
 package kube
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -62,10 +65,34 @@ func FuzzStampsAndManifest(f *testing.F) {
 			t.Errorf("its time is %s", stamps.Latest())
 		}
 		key := []byte("/registry/pods/shop/a")
-		if m, err := NewManifest(key, Decode(key, value), World{none, none}); err == nil && m.YAML != nil {
+		if m, err := NewManifest(key, Decode(key, value), World{Live: none, Deleted: none}); err == nil && m.YAML != nil {
 			if _, err := yaml.YAMLToJSON(m.YAML); err != nil && !strings.Contains(string(m.YAML), "<<") {
 				t.Errorf("%v: %s", err, m.YAML)
 			}
 		}
 	})
+}
+
+func TestCustomResourcesKeepWhatIsTheirOwn(t *testing.T) {
+	key := []byte("/registry/example.com/widgets/shop/a")
+	const widget = `{"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "a"}, "spec": {"<<": {"a": 1}}, "status": 1}`
+	for spec, want := range map[string]string{
+		`{}`:                               `[] {"<<":{"a":1}} 1`,
+		`{"subresources": {"status": {}}}`: `[] {"<<":{"a":1}} `,
+		``:                                 `[definition-gone] {"<<":{"a":1}} `,
+	} {
+		find := func(key []byte) *Object {
+			if spec == "" {
+				return nil
+			}
+			return Decode(key, []byte(`{"apiVersion": "v1", "kind": "CustomResourceDefinition", "spec": `+spec+`}`))
+		}
+		m, err := NewManifest(key, Decode(key, []byte(widget)), World{Live: find, Deleted: find})
+		asJSON, _ := yaml.YAMLToJSON(m.YAML)
+		var got struct{ Spec, Status json.RawMessage }
+		err = cmp.Or(err, json.Unmarshal(bytes.ReplaceAll(asJSON, []byte(`\u003c`), []byte("<")), &got))
+		if text := fmt.Sprintf("%v %s %s", m.Edits, got.Spec, got.Status); err != nil || text != want {
+			t.Errorf("with the definition %s: %s, %v; want %s", spec, text, err, want)
+		}
+	}
 }

@@ -33,6 +33,7 @@ type Author struct {
 
 // Write is one put or deletion.
 type Write struct {
+	// The Value of a deletion is the one that it removed, if that is known.
 	Key, Value      []byte
 	IsDelete, IsNew bool
 	Revision        int64 // 0 if it is not known
@@ -48,8 +49,14 @@ func AuthorOf(in *incident.Incident, w Write) (author Author) {
 	// An object keeps its times until the fields that they belong to change.
 	isFresh := func(at time.Time) bool { return !at.IsZero() && !at.Add(3*slack).Before(w.When.Earliest) }
 	switch {
+	case w.IsDelete && !stamps.DeletionAsked.IsZero():
+		return DeleterOf(in, w.Key, AskedAt(stamps))
 	case w.IsDelete:
-		return DeleterOf(in, w.Key, w.When)
+		// If finalizers held the object, the request that counts came earlier.
+		if author = DeleterOf(in, w.Key, w.When); author.Match == Exact && w.Value == nil {
+			author.Match = Likely
+		}
+		return author
 	case isFresh(stamps.DeletionAsked) && !stamps.DeletionAsked.Before(stamps.Managed):
 		// A controller may have been so quick to answer that this is its write.
 		if author = DeleterOf(in, w.Key, AskedAt(stamps)); author.Match == Exact {

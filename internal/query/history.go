@@ -108,6 +108,17 @@ func (h *History) Records(revision int64) []*keyspace.Record {
 	return h.recordsAt(revision).Revision(revision)
 }
 
+// ValueBefore returns what a key held just before a revision, or nil if that is not known.
+func (h *History) ValueBefore(key keyspace.KeyID, revision int64) []byte {
+	keys := h.recordsAt(revision)
+	last := keys.Last(key, revision-1)
+	if last == nil || last.Tombstone || keys == h.guarded {
+		return nil
+	}
+	value, _ := keys.Table.Value(last)
+	return value
+}
+
 // recordsAt returns the history in which to look for a revision's records.
 func (h *History) recordsAt(revision int64) *keyspace.History {
 	if h.IsReplayed(revision) {

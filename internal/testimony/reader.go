@@ -20,6 +20,11 @@ const (
 	mostMarks   = 60_000
 )
 
+// mostBackwardSteps is how many more steps back in time than forward show that a file is upside down.
+const mostBackwardSteps = 8
+
+var errNewestFirst = errors.New("its newest lines come first, as with journalctl -r; turn it round with tac")
+
 // Reader collects a Testimony from any number of files.
 type Reader struct {
 	zone   *time.Location
@@ -31,10 +36,13 @@ type Reader struct {
 	lines  *bufio.Reader
 
 	// The rest concerns the current file.
-	path     string
-	modified time.Time
-	streams  map[string]*Run
-	fragment []byte
+	path          string
+	modified      time.Time
+	streams       map[string]*Run
+	fragment      []byte
+	backwardSteps int
+	// isLocalTime is set if the last time that was read states no zone.
+	isLocalTime bool
 }
 
 // NewReader starts with nothing. zone is that of times that state none.
@@ -50,7 +58,7 @@ func NewReader(zone *time.Location) *Reader {
 // Read takes one file. modified supplies the year that syslog leaves out. What was read before an error is kept.
 func (r *Reader) Read(path string, modified time.Time, text io.Reader) error {
 	r.path, r.modified, r.streams, r.fragment = path, modified, map[string]*Run{}, nil
-	r.result.Files++
+	r.result.Files, r.backwardSteps = r.result.Files+1, 0
 	r.lines.Reset(text)
 	for {
 		raw, err := r.lines.ReadSlice('\n')
@@ -63,12 +71,21 @@ func (r *Reader) Read(path string, modified time.Time, text io.Reader) error {
 				r.result.Skipped++
 			}
 		}
-		if errors.Is(err, io.EOF) {
+		if r.backwardSteps > mostBackwardSteps {
+			r.forgetFile()
+			return errNewestFirst
+		} else if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 	}
+}
+
+func (r *Reader) forgetFile() {
+	r.runs.items = slices.DeleteFunc(r.runs.items, func(run *Run) bool { return run.Path == r.path })
+	r.events.items = slices.DeleteFunc(r.events.items, func(e *Event) bool { return e.Run.Path == r.path })
+	r.marks.items = slices.DeleteFunc(r.marks.items, func(m Mark) bool { return m.Run.Path == r.path })
 }
 
 // take reports whether the line told anything.

@@ -106,7 +106,7 @@ func TestZapTimesAndSlowDisks(t *testing.T) {
 	const line = `{"level":"warn","ts":%s,"msg":"slow fdatasync","took":%q}` + "\n"
 	got := read(fmt.Sprintf(line, `"2026-03-09T20:00:00.500+0800"`, "1.5s") + fmt.Sprintf(line, "1773057630.5", "4s") +
 		fmt.Sprintf(line, `"2026-03-09T13:00:00.000000Z"`, "2s") + "nonsense\n{\n" + strings.Repeat("x", longestLine+1))
-	if len(got.Events) != 2 || got.Skipped != 3 || got.HasLocalTimes {
+	if len(got.Events) != 2 || got.Skipped != 3 || got.Runs[0].HasLocalTimes {
 		t.Fatalf("got %+v", got)
 	}
 	if e := got.Events[0]; e.Count != 2 || e.Longest != 4*time.Second || e.Until.Sub(e.Time) != 30*time.Second {

@@ -22,7 +22,10 @@ func (r *Reader) statement(l line, ownTime string) *statement {
 	if at.Before(run.last) && at.Equal(run.last.Truncate(time.Second)) {
 		at = run.last
 	}
-	run.last = at
+	if !at.IsZero() && !run.last.IsZero() {
+		r.backwardSteps = max(r.backwardSteps+run.last.Compare(at), -mostBackwardSteps)
+	}
+	run.last, run.HasLocalTimes = at, run.HasLocalTimes || r.isLocalTime
 	return &statement{reader: r, line: l, run: run, at: at}
 }
 
@@ -37,12 +40,12 @@ var releaseName = regexp.MustCompile(`^v?(\d\.\d{1,2}\.\d{1,3})`)
 
 func (s *statement) start(version, name string) {
 	if previous := s.run; previous.isEtcd && (previous.hasStart || previous.MemberID != 0) {
-		if !previous.hasStopped && previous.Fatal == nil {
+		if !previous.hasStopped && previous.Fatal == nil && !s.at.Before(previous.Began) {
 			s.note(Event{Kind: Crashed})
 		}
 		delete(s.reader.streams, string(s.line.stream))
 		s.run = s.reader.run(s.line, s.at)
-		s.run.last = s.at
+		s.run.last, s.run.HasLocalTimes = s.at, s.reader.isLocalTime
 	}
 	s.run.Began, s.run.Fatal, s.run.hasStopped = s.at, nil, false
 	s.run.Name, s.run.hasStart, s.run.isStarting = shortened(name), true, true

@@ -18,8 +18,35 @@ type Testimony struct {
 	Lines, Skipped int64
 	// Dropped counts the events, marks and requests that made room for newer ones.
 	Dropped int
-	// HasLocalTimes is set if a time without a zone was used.
-	HasLocalTimes bool
+}
+
+// MoveToZone reads a file's times, which state no zone and were taken for UTC, as that far east of it.
+func (t *Testimony) MoveToZone(path string, east time.Duration) {
+	isMoved := func(run *Run) bool { return run.Path == path && run.HasLocalTimes }
+	move := func(run *Run, times ...*time.Time) {
+		for _, at := range times {
+			if isMoved(run) && !at.IsZero() {
+				*at = at.Add(-east)
+			}
+		}
+	}
+	for _, run := range t.Runs {
+		if move(run, &run.Began); run.Fatal != nil {
+			move(run, &run.Fatal.Time)
+		}
+		if isMoved(run) {
+			run.East += east
+		}
+	}
+	for i := range t.Events {
+		move(t.Events[i].Run, &t.Events[i].Time, &t.Events[i].Until)
+	}
+	for i := range t.Marks {
+		move(t.Marks[i].Run, &t.Marks[i].Time)
+	}
+	slices.SortStableFunc(t.Runs, func(a, b *Run) int { return a.Began.Compare(b.Began) })
+	slices.SortStableFunc(t.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(t.Marks, func(a, b Mark) int { return a.Time.Compare(b.Time) })
 }
 
 // Run is one life of an etcd process, or the part of it that a file holds. What no line says is zero.
@@ -33,6 +60,9 @@ type Run struct {
 	Commit, LastIndex uint64
 	HasPosition       bool
 	Fatal             *Fatal
+	// HasLocalTimes is set if its times state no zone. East is what MoveToZone has made of that.
+	HasLocalTimes bool
+	East          time.Duration
 
 	hasStart, hasStopped bool
 	// isEtcd is false as long as its lines could be those of any Go program.

@@ -79,6 +79,7 @@ func unwrapJSON(raw []byte) line {
 
 // timeOf prefers a time with a zone, and then the program's own to its wrapper's. It is zero if there is none.
 func (r *Reader) timeOf(l line, own string) time.Time {
+	r.isLocalTime = false
 	for _, stamp := range []string{own, string(l.stamp)} {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
 			if at, err := time.Parse(layout, stamp); err == nil {
@@ -93,7 +94,7 @@ func (r *Reader) timeOf(l line, own string) time.Time {
 	if err != nil {
 		at, err = r.inLatestYear(string(l.stamp))
 	}
-	r.result.HasLocalTimes = r.result.HasLocalTimes || err == nil
+	r.isLocalTime = err == nil
 	return plausible(at)
 }
 

@@ -20,7 +20,8 @@ type Deletion struct {
 	// Revision and Index are 0 where the evidence does not show them.
 	Revision int64
 	Index    uint64
-	// IsProved is false if only a request shows it, which may have failed or found nothing.
+	// IsProved is false if only a request shows it, which may have failed or found nothing, or if the key
+	// is known only from a history that is assumed to be the same.
 	IsProved bool
 	// MayBeEarlier is set if the key is not known to have lived until that request.
 	MayBeEarlier bool
@@ -59,10 +60,25 @@ func (s *scene) deletions() (found []*Deletion) {
 		return cmp.Or(cmp.Compare(s.placeOf(a), s.placeOf(b)), cmp.Compare(a.Index, b.Index), bytes.Compare(a.Key, b.Key))
 	})
 	// In this order, the clock reads each part of the evidence once.
-	return slices.DeleteFunc(found, func(d *Deletion) bool {
+	for _, d := range found {
 		s.explain(d)
-		return !s.Span.Holds(d.When) && (!d.Asked.IsKnown() || !s.Span.Holds(d.Asked))
-	})
+	}
+	return found
+}
+
+// inSpan keeps the deletions that happened or were asked for in the span. To ask for that of a namespace is to
+// ask for all in it.
+func (s *scene) inSpan(all []*Deletion) []*Deletion {
+	if s.Span.IsAll() {
+		return all
+	}
+	isAskedFor := map[*Deletion]bool{}
+	for _, g := range s.groups(all) {
+		for _, d := range g.Deletions {
+			isAskedFor[d] = g.Lead != nil && g.Began.IsKnown() && s.Span.Holds(g.Began) || d.Asked.IsKnown() && s.Span.Holds(d.Asked)
+		}
+	}
+	return slices.DeleteFunc(all, func(d *Deletion) bool { return !isAskedFor[d] && !s.Span.Holds(d.When) })
 }
 
 // placeOf is a revision by which to order a deletion.
@@ -111,9 +127,9 @@ func (s *scene) inOrder(key keyspace.KeyID, t *trail) []write {
 func (s *scene) heldUntil(key keyspace.KeyID, put *write, limit int64) (revision int64, index uint64) {
 	revision, index = put.Revision, put.index
 	for _, l := range s.layers {
-		at := min(l.keys.Head, l.last, limit)
+		at := min(l.keys.Head, l.last, l.tiedTo, limit)
 		held := l.keys.Get(key, at)
-		if !l.isStored() || l.isUntied || at < l.keys.Compacted || held == nil || held.Revision != put.Revision {
+		if !l.isStored() || at < l.keys.Compacted || held == nil || held.Revision != put.Revision {
 			continue
 		}
 		if !l.keys.IsCertain(key, at) {
@@ -147,12 +163,12 @@ func (s *scene) deletionOf(key keyspace.KeyID, writes []write) *Deletion {
 			deletion = &writes[end+at]
 		}
 		d.Revision, d.Index = deletion.Revision, deletion.index
-		hasLived := deletion.guard != 0 || slices.ContainsFunc(writes, func(w write) bool { return !w.isOpen })
+		hasLived := deletion.guard != 0 || slices.ContainsFunc(writes, func(w write) bool { return !w.isOpen && !w.isAssumed })
 		d.IsProved = isAbsent && hasLived && d.Index <= s.index
 	case end == 0 || !isAbsent || writes[end-1].index > s.index || writes[end-1].Revision > s.present.Head:
 		return nil
 	default:
-		d.IsProved = true
+		d.IsProved = !writes[end-1].isAssumed
 	}
 	var heldTo uint64
 	if end > 0 {
@@ -206,8 +222,7 @@ func (s *scene) staysDeleted(deletion *write) bool {
 
 // follows reports whether it is proved that nothing changed the key between a put and the next write.
 func (s *scene) follows(key keyspace.KeyID, put, next *write) bool {
-	isUntied := slices.ContainsFunc(s.layers, func(l layer) bool { return l.member == put.member && l.isUntied })
-	if put.isOpen || isUntied || next.isOpen && !next.Tombstone {
+	if put.isOpen || put.isAssumed || next.isOpen && !next.Tombstone {
 		return false
 	}
 	guard := next.guard
@@ -236,10 +251,13 @@ func (s *scene) explain(d *Deletion) {
 		}
 		d.When = clock.Between(s.when(d.after, 0), s.when(gone, s.index))
 	}
+	isByAPIServer := true
 	if entry, _ := s.entries.Entry(d.Index); entry != nil {
-		d.EtcdUser, d.IsByLease = s.cursor.StepAt(s.entries, d.Index).User, entry.Kind == wal.LeaseRevoke
+		step := s.cursor.StepAt(s.entries, d.Index)
+		d.EtcdUser, d.IsByLease = step.Asker(), entry.Kind == wal.LeaseRevoke
+		isByAPIServer = step.Kind == wal.Txn
 	}
-	if !d.IsByLease {
+	if isByAPIServer {
 		d.Author = query.DeleterOf(s.in, d.Key, cmp.Or(d.Asked, d.When))
 	}
 }

@@ -33,13 +33,13 @@ type Group struct {
 	Deletions []*Deletion
 	// Began is when the first was asked for.
 	Began clock.Bounds
-	// Lead is the deletion of a WholeNamespace itself. It is not among the Deletions while the Namespace is
-	// still terminating, or if it was not asked for.
-	Lead *Deletion
+	// Lead is the deletion of a WholeNamespace itself. It is not among the Deletions while it IsTerminating.
+	Lead          *Deletion
+	IsTerminating bool
 }
 
 const (
-	// A burst has at least smallestBurst deletions. Each follows the last within longestPause, or where there
+	// A burst has one revision, or at least smallestBurst deletions. Each follows the last within longestPause, or where there
 	// is no time, within nearRevisions.
 	smallestBurst = 5
 	longestPause  = time.Second
@@ -79,9 +79,10 @@ func (s *scene) groups(deletions []*Deletion) (groups []*Group) {
 			return g
 		}
 		if lead := s.namespaceDeletion(at.namespace, rest); lead != nil {
-			add(WholeNamespace, func(d *Deletion) bool {
+			g := add(WholeNamespace, func(d *Deletion) bool {
 				return d == lead || !lead.Asked.IsKnown() || !d.When.IsBefore(lead.Asked.Earliest) && !isLikelyBefore(d, lead)
-			}).Lead = lead
+			})
+			g.Lead, g.IsTerminating = lead, !slices.Contains(g.Deletions, lead)
 		}
 		rest = slices.DeleteFunc(rest, func(d *Deletion) bool {
 			if d.IsByLease || kube.IsChurn(d.Key) {
@@ -96,7 +97,7 @@ func (s *scene) groups(deletions []*Deletion) (groups []*Group) {
 			for end < len(rest) && isRightAfter(rest[end-1], rest[end]) {
 				end++
 			}
-			if end >= smallestBurst {
+			if end >= smallestBurst || end > 1 && rest[0].Revision != 0 && rest[0].Revision == rest[end-1].Revision {
 				groups = append(groups, &Group{Kind: Burst, Namespace: at.namespace, Prefix: []byte(at.prefix), Deletions: rest[:end:end]})
 			} else {
 				single = append(single, rest[:end]...)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube/encryption"
@@ -39,7 +40,16 @@ func (r *Result) Manifests(withSecrets bool) ([]Manifest, error) {
 		},
 	}
 	var manifests []Manifest
+	doomed := map[*Deletion]time.Time{}
+	for _, g := range r.Groups {
+		for _, d := range g.Deletions {
+			if g.Lead != nil {
+				doomed[d] = g.Lead.Asked.Earliest
+			}
+		}
+	}
 	for _, d := range r.Deletions {
+		world.Doomed = doomed[d]
 		m, err := s.manifestOf(d, world, withSecrets)
 		if err := cmp.Or(err, s.ctx.Err()); err != nil {
 			return nil, err

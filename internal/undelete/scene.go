@@ -44,7 +44,7 @@ func (q *Query) wants(key []byte) bool {
 
 // Result is what was found.
 type Result struct {
-	// Member is the one by which a key is live or not. Untied are those that nothing ties to its history, and
+	// Member is the one by which a key is live or not. Untied are those of which a part is only assumed to be of its history, and
 	// Ignored those that were not used at all.
 	Member          *incident.Member
 	Untied, Ignored []*incident.Member
@@ -106,7 +106,7 @@ func Find(ctx context.Context, in *incident.Incident, q Query) (*Result, error) 
 	result.Recreated = s.readLayers()
 	result.Sweeps = s.applySweeps(sweeps)
 	result.SeenFrom = s.seenFrom()
-	result.Deletions = s.deletions()
+	result.Deletions = s.inSpan(s.deletions())
 	result.Groups = s.groups(result.Deletions)
 	return result, cmp.Or(ctx.Err(), s.cursor.Err)
 }
@@ -178,41 +178,60 @@ func (s *scene) reachesFurtherAlone() bool {
 
 // findLayers lists the histories, the most trusted first.
 func (s *scene) findLayers() (untied, ignored []*incident.Member) {
-	add := func(m *incident.Member, upTo int64) {
+	const all = math.MaxInt64
+	addDB := func(m *incident.Member, last, tiedTo int64) {
 		from := FromDB
 		if m.Log == nil && !m.IsDataDir {
 			from = FromBackup
 		}
-		s.layers = append(s.layers, layer{keys: m.DB.History, from: from, member: m, last: upTo})
+		s.layers = append(s.layers, layer{keys: m.DB.History, from: from, member: m, last: last, tiedTo: tiedTo})
+	}
+	addReplay := func(keys *keyspace.History, after, last int64) {
+		s.layers = append(s.layers, layer{keys: keys, from: FromLog, member: s.logger, after: after, last: last, tiedTo: all})
 	}
 	if s.member.HasValues() {
-		add(s.member, math.MaxInt64)
+		addDB(s.member, all, all)
 	}
 	for _, h := range []*query.History{s.past, s.earlier} {
 		if h != nil && h.Replayed() != nil {
-			s.layers = append(s.layers, layer{keys: h.Replayed(), from: FromLog, member: s.logger, after: h.ReplayedFrom, last: h.ReplayedTo})
+			addReplay(h.Replayed(), h.ReplayedFrom, h.ReplayedTo)
 		}
 	}
 	if !s.later.IsEmpty() {
-		s.layers = append(s.layers, layer{
-			keys: s.present, from: FromLog, member: s.logger, after: s.later.FirstRevision(), last: math.MaxInt64,
-		})
+		addReplay(s.present, s.later.FirstRevision(), all)
 	}
 	for peer, pair := range s.in.PairsOf(s.member) {
-		switch shared := pair.SharedTo(); {
-		case !peer.HasValues():
-		case pair.Relation == crosscheck.Unrelated || peer.DB.BadChecksum || len(s.in.GarbledAgainst(peer)) > 0:
+		if !peer.HasValues() {
+			continue
+		} else if pair.Relation == crosscheck.Unrelated || peer.DB.BadChecksum || len(s.in.GarbledAgainst(peer)) > 0 {
 			ignored = append(ignored, peer)
-		case shared == 0 && !pair.Disagrees():
+			continue
+		}
+		last, tiedTo := s.sharedWith(peer, pair)
+		if addDB(peer, last, tiedTo); tiedTo < min(last, peer.DB.History.Head) {
 			untied = append(untied, peer)
-			add(peer, peer.DB.History.Head)
-			s.layers[len(s.layers)-1].isUntied = true
-		default:
-			add(peer, shared)
 		}
 	}
 	slices.SortStableFunc(s.layers, func(a, b layer) int { return cmp.Compare(a.from, b.from) })
 	return untied, ignored
+}
+
+// sharedWith returns the last revision of a peer that may be of the member's history, and the last that is.
+func (s *scene) sharedWith(peer *incident.Member, pair *crosscheck.Pair) (last, tiedTo int64) {
+	last, tiedTo = pair.SharedTo(), pair.SharedTo()
+	if last == 0 && !pair.Disagrees() {
+		last = peer.DB.History.Head
+	}
+	if !pair.MaySpanRestore() || pair.Keys == nil {
+		return last, tiedTo
+	}
+	// What the old cluster wrote after the backup that was restored is no part of this history.
+	if restored := s.member.RevisionAt(s.member.RestoredAt()); s.member.RestoredAt() != 0 && restored != 0 {
+		if last = min(last, restored); restored <= peer.DB.History.Head {
+			return last, min(tiedTo, last)
+		}
+	}
+	return last, min(tiedTo, pair.Keys.SharedTo)
 }
 
 func (s *scene) isLive(key keyspace.KeyID) bool { return s.present.Get(key, s.present.Head) != nil }

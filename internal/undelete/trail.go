@@ -28,7 +28,8 @@ type layer struct {
 	from        Source
 	member      *incident.Member
 	after, last int64
-	isUntied    bool
+	// tiedTo is how far it is shown to be the history of the scene. The rest is assumed to be.
+	tiedTo int64
 }
 
 // isStored reports whether it is a db, which shows that a record was a key's last for some time.
@@ -44,6 +45,8 @@ type write struct {
 	guard int64
 	// isOpen is set if only the log has it, which does not prove that it took effect.
 	isOpen bool
+	// isAssumed is set if it is from a history that is not shown to be the scene's.
+	isAssumed bool
 }
 
 // trail is what is left of one key.
@@ -71,7 +74,7 @@ func (t *trail) store(w write) {
 	case !isKnown:
 		t.stored = slices.Insert(t.stored, at, w)
 		t.stored = t.stored[max(len(t.stored)-longestTrail, 0):]
-	case w.from < t.stored[at].from:
+	case w.isAssumed == t.stored[at].isAssumed && w.from < t.stored[at].from, t.stored[at].isAssumed && !w.isAssumed:
 		t.stored[at] = w
 	}
 }
@@ -107,7 +110,7 @@ func (s *scene) readLayers() (recreated int) {
 				if record.Revision <= l.after || taken == longestTrail {
 					break
 				} else if record.Revision <= l.last {
-					s.trailOf(key).store(write{Record: *record, from: l.from, member: l.member})
+					s.trailOf(key).store(write{Record: *record, from: l.from, member: l.member, isAssumed: record.Revision > l.tiedTo})
 					taken++
 				}
 			}
@@ -145,7 +148,7 @@ func (s *scene) readFreePages() error {
 				return nil
 			}
 			found[i][key] = cmp.Or(found[i][key], &trail{})
-			found[i][key].store(write{from: FromFreePage, member: l.member, Record: keyspace.Record{
+			found[i][key].store(write{from: FromFreePage, member: l.member, isAssumed: r.Revision > l.tiedTo, Record: keyspace.Record{
 				Key: key, Revision: r.Revision, Create: r.CreateRevision, Version: r.Version, Lease: r.Lease,
 				Tombstone: r.Tombstone, Value: keyspace.FingerprintOf(r.Value), Size: uint32(len(r.Value)),
 				Source: l.member.DB.Source, Offset: r.ValueOffset,

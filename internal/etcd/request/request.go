@@ -86,3 +86,11 @@ func (r *Request) ProposerStart() time.Time {
 func (r *Request) IsForced() bool {
 	return r.Kind == wal.ConfChange && r.ID == 0 && r.Conf.Type == raftpb.ConfChangeRemoveNode
 }
+
+// Asker is the User, unless that may be etcd itself, which revokes an expired lease as root.
+func (r *Request) Asker() string {
+	if r.Kind == wal.LeaseRevoke && r.User == "root" {
+		return ""
+	}
+	return r.User
+}

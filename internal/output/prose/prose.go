@@ -73,8 +73,13 @@ func Known[N int64 | uint64](n N) *N {
 }
 
 // Duration returns "3 s", "12 min", "5 h" or "2 days", rounded up.
-func Duration(d time.Duration) string {
-	inUnits := func(unit time.Duration) int64 { return int64(math.Ceil(float64(d) / float64(unit))) }
+func Duration(d time.Duration) string { return inOneUnit(d, math.Ceil) }
+
+// About is Duration, rounded to the nearest.
+func About(d time.Duration) string { return inOneUnit(d, math.Round) }
+
+func inOneUnit(d time.Duration, round func(float64) float64) string {
+	inUnits := func(unit time.Duration) int64 { return int64(round(float64(d) / float64(unit))) }
 	switch {
 	case d < 100*time.Second:
 		return fmt.Sprint(inUnits(time.Second), " s")

@@ -61,7 +61,7 @@ func groupText(g report.DeletionGroup) string {
 	text, at := "", " at "
 	switch g.Kind {
 	case undelete.WholeNamespace:
-		text = "NAMESPACE " + *g.Namespace + " (" + count + ")"
+		text = "NAMESPACE " + *g.Namespace + " (" + count + map[bool]string{true: " so far, STILL TERMINATING"}[g.IsTerminating] + ")"
 	case undelete.Burst:
 		text = "AT ONCE: " + count + where
 	case undelete.Unseen:
@@ -105,7 +105,7 @@ func deletedTable(deleted []report.Deleted) [][]string {
 			from = *d.ValueIn
 		}
 		if !d.IsProved {
-			key += " (only a request shows this deletion)"
+			key += " (deletion not proved)"
 		} else if d.MayBeEarlier {
 			key += " (or earlier)"
 		}

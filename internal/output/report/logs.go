@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -39,8 +40,18 @@ func LogNotes(in *incident.Incident, zone *time.Location, policy *redact.Policy)
 	if logs.Dropped > 0 {
 		notes = append(notes, "The logs told more than is kept, so the oldest "+prose.Count(logs.Dropped, "line")+" went unused.")
 	}
-	if logs.HasLocalTimes {
-		notes = append(notes, "Times in the logs that have no zone were read as "+zone.String()+".")
+	byZone := map[time.Duration][]*testimony.Run{}
+	for _, run := range logs.Runs {
+		if run.HasLocalTimes {
+			byZone[run.East] = append(byZone[run.East], run)
+		}
+	}
+	for _, east := range slices.Sorted(maps.Keys(byZone)) {
+		name := zone.String()
+		if east != 0 {
+			name = time.Time{}.In(time.FixedZone("", int(east.Seconds()))).Format("UTC-07:00") + ", which fits the starts in the WAL"
+		}
+		notes = append(notes, "The times in "+pathsOf(byZone[east], policy)+" have no zone, and were read as "+name+".")
 	}
 	return notes
 }
@@ -70,10 +81,21 @@ func (v *view) loggedEvents(span clock.Span) (rows []loggedRow) {
 		}
 	}
 	elections := map[[2]uint64]*TimelineRow{}
+	type happening struct {
+		m    *incident.Member
+		kind testimony.EventKind
+		at   time.Time
+	}
+	// One log may be given in two forms.
+	firstPath := map[happening]string{}
 	for _, event := range v.Logs.Events {
 		at := event.Time.Truncate(time.Millisecond)
 		m, exactly := owners[event.Run], clock.Bounds{Earliest: at, Latest: at}
 		if m == nil || !span.Holds(exactly) {
+			continue
+		}
+		same := happening{m, event.Kind, at.Truncate(time.Second).UTC()}
+		if firstPath[same] = cmp.Or(firstPath[same], event.Run.Path); firstPath[same] != event.Run.Path {
 			continue
 		}
 		// Every member logs an election, and logs it again when it starts.

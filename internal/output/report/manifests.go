@@ -50,6 +50,8 @@ var editTexts = map[kube.Edit]string{
 	kube.VolumeGone:      "Their volumes were deleted too, so they will get new and empty ones",
 	kube.AddressDropped:  "They had a chosen clusterIP, and will get a new one",
 	kube.TokenDropped:    "Their old tokens are void, and a controller will fill in new ones",
+	kube.DefinitionGone:  "Their CustomResourceDefinitions are not live, and must be created first",
+	kube.DefinitionNew:   "If kubectl finds no match for their kinds, which this file defines, run it once more",
 	kube.SettingsDropped: "They will be made again without their annotations and settings, which an export has",
 }
 

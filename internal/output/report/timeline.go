@@ -194,7 +194,7 @@ func (t *timeline) row(revision *query.Revision, when clock.Bounds) *TimelineRow
 	row := &TimelineRow{Kind: "revision", Revision: &revision.Number, Differs: revision.Differs, FromLog: true}
 	row.When, row.bounds = whenOf(when), when
 	row.IsFirstDivergence = t.First != nil && t.First.IsExact() && t.First.Revision == revision.Number
-	isByLease := false
+	isByAPIServer := true
 	for _, h := range revision.Holders {
 		row.Members, row.FromLog = append(row.Members, h.Name), row.FromLog && (h.IsReplayed(revision.Number) || h.IsGuarded(revision.Number))
 		if row.RaftIndex == nil {
@@ -209,9 +209,9 @@ func (t *timeline) row(revision *query.Revision, when clock.Bounds) *TimelineRow
 		}
 		if entry != nil && h.HasPayloads() {
 			request := t.decode(h.Member, entry)
-			row.ReceivedBy, isByLease = t.receiver(h.Member, request), request.Kind == wal.LeaseRevoke
-			if request.User != "" {
-				row.User = new(t.user(request.User))
+			row.ReceivedBy, isByAPIServer = t.receiver(h.Member, request), request.Kind == wal.Txn
+			if request.Asker() != "" {
+				row.User = new(t.user(request.Asker()))
 			}
 		}
 	}
@@ -226,10 +226,12 @@ func (t *timeline) row(revision *query.Revision, when clock.Bounds) *TimelineRow
 		if revision.Holders[0].IsGuarded(revision.Number) && change.Value != nil {
 			change.Value = &Value{Hidden: "the log does not prove this value"}
 		}
-		if key := t.Table.Key(record.Key); kube.Resource(key) != "" && !isByLease {
+		if key := t.Table.Key(record.Key); kube.Resource(key) != "" && isByAPIServer {
 			w := query.Write{Key: key, IsDelete: record.Tombstone, IsNew: record.Version == 1, Revision: record.Revision, When: when}
 			if !record.Tombstone {
 				w.Value, _ = t.Table.Value(record)
+			} else if t.Logs.Audit.Len() > 0 {
+				w.Value = revision.Holders[0].ValueBefore(record.Key, record.Revision)
 			}
 			change.Who = t.authorOf(w)
 		}

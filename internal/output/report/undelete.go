@@ -47,7 +47,7 @@ type Deleted struct {
 	RaftIndex *uint64 `json:"raft_index"`
 	When
 	Deleter
-	// IsProved is false if only a request shows the deletion, which may have failed or found nothing.
+	// IsProved is false if only a request shows the deletion, or only an assumed history the key.
 	IsProved bool `json:"is_proved"`
 	// MayBeEarlier is set if the key is not known to have lived until that request.
 	MayBeEarlier bool `json:"may_be_earlier"`
@@ -67,6 +67,8 @@ type DeletionGroup struct {
 	Count     int                `json:"count"`
 	WithValue int                `json:"with_value"`
 	Objects   []Impact           `json:"objects"`
+	// IsTerminating is set for a namespace whose deletion is not over.
+	IsTerminating bool `json:"is_terminating"`
 	When
 	// Deleter asked for the first, or for the deletion of the namespace. OtherUsers counts the rest.
 	Deleter
@@ -129,6 +131,7 @@ func (v *view) deleted(d *undelete.Deletion) Deleted {
 func (v *view) deletionGroup(g *undelete.Group) DeletionGroup {
 	row := DeletionGroup{
 		Kind: g.Kind, Count: len(g.Deletions), When: whenOf(g.Began), Deleter: v.deleter(cmp.Or(g.Lead, g.Deletions[0])),
+		IsTerminating: g.IsTerminating,
 	}
 	if g.Namespace != "" {
 		row.Namespace = new(v.policy.Segment(g.Namespace))
@@ -178,7 +181,11 @@ func (v *view) undeleteNotes(result *undelete.Result) (notes []string) {
 	isLacking := func(d *undelete.Deletion) bool { return d.Value == nil && kube.LeftOutByKey(d.Key) != kube.Transient }
 	add(slices.ContainsFunc(result.Deletions, isLacking), "Values that were written before the log starts are in "+
 		"backups, and sometimes in the other members' files. Give all that you have.")
-	add(v.TakesASide(m) || v.IsWrong(m), "The evidence shows a divergence. This follows the history of "+m.Name+".")
+	add(v.TakesASide(m) || v.IsWrong(m), "These files hold more than one history. This follows that of "+m.Name+".")
+	for _, g := range result.Groups {
+		add(g.IsTerminating, "The namespace "+v.policy.Segment(g.Namespace)+" was still terminating when this was copied. More "+
+			"may have gone since, and nothing can be created in it until it is gone. Then copy the files again.")
+	}
 	add(result.SeenFrom == 0, "No readable db reaches the log, so it is not proved which keys are live.")
 	if when := whenOf(v.Clock.Revision(m, result.SeenFrom)); result.SeenFrom > 1 {
 		since := fmt.Sprintf("revision %d", result.SeenFrom)
@@ -195,7 +202,7 @@ func (v *view) undeleteNotes(result *undelete.Result) (notes []string) {
 	}
 	add(result.Recreated > 0, "Not listed: "+prose.Count(result.Recreated, "key")+" that "+
 		prose.Pick(result.Recreated, "was deleted and is", "were deleted and are")+" live again.")
-	add(len(result.Untied) > 0, "Nothing shows that "+namesOf(result.Untied)+" and "+m.Name+" share a history. It was assumed.")
+	add(len(result.Untied) > 0, "Nothing shows that all of "+namesOf(result.Untied)+" is of "+m.Name+"'s history. It was assumed.")
 	add(len(result.Ignored) > 0, "Not used, as of another cluster or damaged: "+namesOf(result.Ignored)+".")
 	return notes
 }

@@ -143,7 +143,7 @@ func StreamEntries(
 func (v *view) authorOfEntry(m *incident.Member, entry *wal.Entry, when clock.Bounds) Who {
 	op := &v.decode(m, entry).Op
 	writes := op.Writes()
-	if len(writes) != 1 || kube.Resource(writes[0].Key) == "" {
+	if entry.Kind != wal.Txn || len(writes) != 1 || kube.Resource(writes[0].Key) == "" {
 		return Who{}
 	}
 	who := v.authorOf(query.Write{

@@ -26,11 +26,19 @@ func (p *Pair) SharedTo() int64 {
 // any. It is nil if there is no member.
 func (c *Comparison) Furthest() *Member {
 	members := c.Where(func(m *Member) bool { return !c.IsWrong(m) && m.OwnLog() != nil })
+	// A backup may be of a history that a restore gave up, and then its higher revision is no later.
+	right := slices.Clone(members)
+	continues := func(backup *Member) bool {
+		return len(right) == 0 || slices.ContainsFunc(right, func(m *Member) bool {
+			pair := c.Pair(m, backup)
+			return pair == nil || !pair.Disagrees() && !pair.MaySpanRestore()
+		})
+	}
 	// A backup from before the fault is not wrong, but knows less than a wrong member does.
 	if len(members) == 0 {
 		members = c.Where(func(m *Member) bool { return m.OwnLog() != nil })
 	}
-	members = append(members, c.Where(func(m *Member) bool { return m.OwnLog() == nil && !c.IsWrong(m) })...)
+	members = append(members, c.Where(func(m *Member) bool { return m.OwnLog() == nil && !c.IsWrong(m) && continues(m) })...)
 	if len(members) == 0 {
 		members = c.Members
 	}
@@ -52,4 +60,9 @@ func (c *Comparison) Furthest() *Member {
 	return slices.MaxFunc(members, func(a, b *Member) int {
 		return cmp.Or(cmp.Compare(head(a), head(b)), cmp.Compare(end(a), end(b)))
 	})
+}
+
+// MaySpanRestore reports whether one of the two may be from before a restore, and the other from after it.
+func (p *Pair) MaySpanRestore() bool {
+	return p.Relation.IsOtherCluster() || p.Relation != SameLog && p.A.RestoredAt() != p.B.RestoredAt()
 }

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -145,5 +147,22 @@ func TestAnInlineBucketOutOfOrderIsDamage(t *testing.T) {
 	_, _, scan := beyond(t, bytes.Replace(content, row(18), row(2), 1), known)
 	if len(known) != 1 || len(scan.Damage) != 1 {
 		t.Errorf("got the marks %v and the damage %v", known, scan.Damage)
+	}
+}
+
+func TestSalvageOutsideGivesWhatTheScanDidNot(t *testing.T) {
+	db := open(t, fixtures.Used(t, fixtures.Unpack(t, "kubernetes-aged")+"/m1/member/snap/db"))
+	type place struct{ revision, offset int64 }
+	into := func(counts map[place]int) func(*bolt.Record) error {
+		return func(r *bolt.Record) error { counts[place{r.Revision, r.ValueOffset}]++; return nil }
+	}
+	whole, inParts := map[place]int{}, map[place]int{}
+	scan, err := db.Records(t.Context(), into(inParts))
+	inTree := len(inParts)
+	if err := errors.Join(err, db.SalvageOutside(t.Context(), scan, into(inParts)), db.Salvage(t.Context(), into(whole))); err != nil {
+		t.Fatal(err)
+	}
+	if len(whole) == inTree || !maps.Equal(whole, inParts) {
+		t.Errorf("the tree has %d records, the file %d, and the two parts %d", inTree, len(whole), len(inParts))
 	}
 }

@@ -21,7 +21,7 @@ func (db *DB) OtherCommits(ctx context.Context) ([]*DB, error) {
 		}
 		return nil
 	}
-	if err := walker.EveryLeaf(ctx); err != nil {
+	if err := walker.EveryLeaf(ctx, nil); err != nil {
 		return nil, err
 	}
 	// With long inline buckets, the list is a tree, whose root only a meta page names.

@@ -31,6 +31,11 @@ type Record struct {
 // repeats. Freed pages keep compacted records and writes that were never committed, so these
 // records can explain a finding but prove nothing.
 func (db *DB) Salvage(ctx context.Context, visit func(*Record) error) error {
+	return db.SalvageOutside(ctx, Scan{}, visit)
+}
+
+// SalvageOutside is Salvage without the pages that a scan of this db has read, unless that scan met damage.
+func (db *DB) SalvageOutside(ctx context.Context, scan Scan, visit func(*Record) error) error {
 	walker := db.file.NewWalker()
 	var record Record
 	walker.VisitLeaf = func(leaf *page.Node) (err error) {
@@ -41,7 +46,7 @@ func (db *DB) Salvage(ctx context.Context, visit func(*Record) error) error {
 		}
 		return err
 	}
-	return walker.EveryLeaf(ctx)
+	return walker.EveryLeaf(ctx, scan.pages)
 }
 
 var (

@@ -13,6 +13,8 @@ import (
 type Scan struct {
 	Damage []Damage
 	Bytes  int64 // size of the pages that the bucket occupies
+
+	pages page.Set
 }
 
 // Records visits the stored history in revision order.
@@ -46,6 +48,9 @@ func (db *DB) RecordsBeyond(ctx context.Context, marks Marks, visit func(*Record
 	}
 	s.stopSkimming()
 	s.Bytes = int64(walker.Pages) * db.file.PageSize
+	if len(s.Damage) == 0 {
+		s.pages = walker.Covered
+	}
 	return s.Scan, s.err
 }
 

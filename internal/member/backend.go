@@ -32,6 +32,7 @@ type Backend struct {
 	History  *keyspace.History
 	Salvaged *keyspace.History // nil if there is none
 	Store    *bolt.DB          // nil for a digest
+	Scan     bolt.Scan         // that read the History
 	// Source marks the records whose values are read from this file.
 	Source uint16
 }

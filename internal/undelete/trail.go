@@ -138,7 +138,7 @@ func (s *scene) readFreePages() error {
 	err := parallel.For(s.ctx, len(dbs), func(ctx context.Context, i int) error {
 		l := dbs[i]
 		found[i] = map[keyspace.KeyID]*trail{}
-		return l.member.DB.Store.Salvage(ctx, func(r *bolt.Record) error {
+		return l.member.DB.Store.SalvageOutside(ctx, l.member.DB.Scan, func(r *bolt.Record) error {
 			isDropped := r.Revision <= l.keys.Compacted || l.keys.LostIn(r.Revision, r.Revision)
 			if !isDropped || r.Revision > l.last || len(r.Key) == 0 || !s.wants(r.Key) {
 				return nil

@@ -20,16 +20,17 @@ type Walker struct {
 	OnFault   func(Fault)
 	From      []byte // subtrees that end before this key are passed over
 	Pages     uint64 // pages reached so far
+	Covered   Set    // the same pages, by their IDs
 
 	file   *File
 	reader *readahead.Reader
-	seen   []uint64
+	seen   Set  // the first page of each node
 	node   Node // the last one read
 }
 
 // NewWalker returns a Walker that reaches each page of the file at most once.
 func (f *File) NewWalker() *Walker {
-	return &Walker{file: f, reader: readahead.New(f.Source, f.Size), seen: make([]uint64, f.Pages()/64+1)}
+	return &Walker{file: f, reader: readahead.New(f.Source, f.Size), seen: f.newSet(), Covered: f.newSet()}
 }
 
 // Root walks the tree whose items are the buckets.
@@ -92,7 +93,7 @@ func (w *Walker) enter(id uint64, low, high []byte, depth int) error {
 		return flaw{BadLink, "is referenced but lies outside the db"}
 	case depth > deepestTree:
 		return errors.New("lies too deep in the tree")
-	case id < w.file.Pages() && w.seen[id/64]&(1<<(id%64)) != 0:
+	case w.seen.Has(id):
 		return flaw{BadLink, "is referenced twice"}
 	}
 	n, err := w.file.readNode(w.reader, id, w.node.bounds)
@@ -102,7 +103,10 @@ func (w *Walker) enter(id uint64, low, high []byte, depth int) error {
 	if !n.ordered(low, high) || n.count == 0 && depth > 0 {
 		return errors.New("holds keys that are out of order or belong elsewhere")
 	}
-	w.seen[id/64] |= 1 << (id % 64)
+	w.seen.add(id)
+	for offset := range min(n.pages, w.file.Pages()-id) {
+		w.Covered.add(id + offset)
+	}
 	w.node, w.Pages = n, w.Pages+n.pages
 	return nil
 }
@@ -119,11 +123,13 @@ func (w *Walker) leaf(n *Node) error {
 	return nil
 }
 
-// EveryLeaf visits each well-formed leaf in file order, whether or not a tree leads to it.
-func (w *Walker) EveryLeaf(ctx context.Context) error {
+// EveryLeaf visits each well-formed leaf in file order, whether or not a tree leads to it. except may be nil.
+func (w *Walker) EveryLeaf(ctx context.Context, except Set) error {
 	for id := uint64(2); id < w.file.Pages(); id++ {
 		if id%1024 == 0 && ctx.Err() != nil {
 			return ctx.Err()
+		} else if except.Has(id) {
+			continue
 		}
 		if n, err := w.file.readNode(w.reader, id, w.node.bounds); err == nil && n.isLeaf {
 			w.node = n

@@ -120,7 +120,7 @@ func TestLostMetaPages(t *testing.T) {
 			leaves++
 			return nil
 		}
-		if err := walker.EveryLeaf(t.Context()); err != nil || leaves != 3 {
+		if err := walker.EveryLeaf(t.Context(), nil); err != nil || leaves != 3 {
 			t.Errorf("without pages %v: found %d leaves: %v", lost, leaves, err)
 		}
 	}

@@ -136,7 +136,7 @@ func (l *loader) readHistory(ctx context.Context, b *member.Backend, t *turn) er
 	if err != nil {
 		return err
 	}
-	b.InUse, b.Damage = scan.Bytes+b.State.Bytes, slices.Concat(b.State.Damage, scan.Damage)
+	b.Scan, b.InUse, b.Damage = scan, scan.Bytes+b.State.Bytes, slices.Concat(b.State.Damage, scan.Damage)
 	for _, damage := range scan.Damage {
 		bounds.Lost = append(bounds.Lost, keyspace.Range{First: damage.FirstLost, Last: damage.LastLost})
 	}

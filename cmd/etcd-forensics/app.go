@@ -41,14 +41,16 @@ type command struct {
 	formats                         []string
 	flags                           []cli.Flag
 	// limit is the default of --limit.
-	limit  int
-	action func(*invocation) error
+	limit int
+	// asBackups opens the evidence as many backups.
+	asBackups bool
+	action    func(*invocation) error
 }
 
 func commands() []*command {
 	return []*command{
 		compareCommand(), verifyCommand(), inspectCommand(), timelineCommand(), diffCommand(),
-		walCommand(), getCommand(), digestCommand(), recoverCommand(), undeleteCommand(),
+		walCommand(), getCommand(), digestCommand(), recoverCommand(), undeleteCommand(), backupsCommand(),
 	}
 }
 

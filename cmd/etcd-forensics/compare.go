@@ -23,7 +23,7 @@ member is enough to check a db against its log. HTML lists all keys unless --lim
 			"compare m1 m2 m3", "compare a=m1/member/snap,m1/member/wal m2 --format json",
 			"compare m1 m2 m3 --format markdown --anonymize",
 		},
-		formats: []string{"text", "json", "markdown", "html"}, limit: 10,
+		formats: []string{"text", "json", "markdown", "html", "prometheus", "junit"}, limit: 10,
 		flags: append([]cli.Flag{failOnFlag()}, valueFlags()...), action: runCompare,
 	}
 }
@@ -43,8 +43,11 @@ func runCompare(s *invocation) error {
 	}
 	comparison := report.NewComparison(in, diagnose.Diagnose(in, s.policy), keys, s.reportOptions())
 	s.exitCode = exitCodeOf(&comparison.Verification, failOn)
-	if s.format == "text" || s.format == "json" {
+	switch s.format {
+	case "text", "json":
 		return show(s, comparison, (*render.Text).Comparison)
+	case "prometheus", "junit":
+		return s.alert(&comparison.Verification, comparison.FirstDivergence, failOn)
 	}
 	stop := s.announce("Computing checksums of the evidence...")
 	sums, err := query.Checksums(s.ctx, in)
@@ -57,6 +60,14 @@ func runCompare(s *invocation) error {
 		return render.HTML(s.result, full)
 	}
 	return render.Markdown(s.result, full)
+}
+
+// alert prints one of the formats that monitors read.
+func (s *invocation) alert(v *report.Verification, first *report.Divergence, failOn diagnose.Severity) error {
+	if s.format == "prometheus" {
+		return render.Prometheus(s.result, s.spec.name, v, first)
+	}
+	return render.JUnit(s.result, s.spec.name, v, func(f diagnose.Finding) bool { return f.Severity.Rank() >= failOn.Rank() })
 }
 
 func (s *invocation) failOn() diagnose.Severity {

@@ -50,6 +50,9 @@ func runDigest(s *invocation) error {
 	if err != nil {
 		return err
 	}
+	if chain := in.Members[0].Chain; chain != nil && len(chain.Faults) > 0 {
+		return errors.New("a digest must stand for the whole member, and this chain is broken; see verify")
+	}
 	if err := digest.Write(s.ctx, file, in.Members[0].Checked, s.policy); err != nil {
 		return err
 	}

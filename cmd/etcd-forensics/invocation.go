@@ -92,7 +92,7 @@ func (s *invocation) open() (err error) {
 	}
 	stop := s.announce("Finding and unpacking the evidence...")
 	s.set, err = evidence.Open(s.ctx, s.members, evidence.Options{
-		Limits: s.limits, TempDir: s.flags.String("tmp-dir"), Stdin: s.in, Others: s.otherInputs(),
+		Limits: s.limits, TempDir: s.flags.String("tmp-dir"), Stdin: s.in, Others: s.otherInputs(), AsBackups: s.spec.asBackups,
 	})
 	stop()
 	if err != nil {
@@ -153,8 +153,7 @@ func (s *invocation) analyze(options incident.Options) (*incident.Incident, erro
 		return nil, err
 	}
 	defer s.showProgress()()
-	options.Policy, options.Load.MaxEntry, options.Logs, options.Zone = s.policy, s.limits.Entry, s.logs, s.zone
-	in, err := incident.Analyze(s.ctx, s.set, options)
+	in, err := incident.Analyze(s.ctx, s.set, s.completed(options))
 	if err != nil {
 		return nil, err
 	}
@@ -165,6 +164,12 @@ func (s *invocation) analyze(options incident.Options) (*incident.Incident, erro
 		err = s.addKeysFromEtcd(in)
 	}
 	return in, err
+}
+
+// completed adds what the flags of every command say.
+func (s *invocation) completed(options incident.Options) incident.Options {
+	options.Policy, options.Load.MaxEntry, options.Logs, options.Zone = s.policy, s.limits.Entry, s.logs, s.zone
+	return options
 }
 
 func (s *invocation) reportOptions() report.Options {

@@ -33,10 +33,25 @@ func (s *invocation) whileWaiting(display func(done <-chan struct{})) (stop func
 }
 
 func (s *invocation) announce(text string) (stop func()) {
+	return s.announceEach(func() string { return text })
+}
+
+// announceEach keeps a line up to date.
+func (s *invocation) announceEach(text func() string) (stop func()) {
+	const erase = "\r\x1b[K"
 	return s.whileWaiting(func(done <-chan struct{}) {
-		_, _ = fmt.Fprint(s.err, text)
-		<-done
-		_, _ = fmt.Fprint(s.err, "\r\x1b[K")
+		defer func() { _, _ = fmt.Fprint(s.err, erase) }()
+		for shown := ""; ; {
+			if now := text(); now != shown {
+				_, _ = fmt.Fprint(s.err, erase+now)
+				shown = now
+			}
+			select {
+			case <-done:
+				return
+			case <-time.After(100 * time.Millisecond):
+			}
+		}
 	})
 }
 

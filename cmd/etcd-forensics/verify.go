@@ -19,7 +19,7 @@ etcd would start. If not, it gives etcd's own message, the cause and a remedy. F
 snapshot, it says whether snapshot restore would accept it. Sound files exit 0 even if a release
 refuses them, unless --fail-on warning is given.`,
 		examples: []string{"verify m1", "verify m1 --release 3.6 --fail-on warning", "verify m1 m2 m3 --format json --fail-on warning"},
-		formats:  []string{"text", "json"}, limit: 10, action: runVerify,
+		formats:  []string{"text", "json", "prometheus", "junit"}, limit: 10, action: runVerify,
 		flags: []cli.Flag{
 			failOnFlag(),
 			valued("release", "ask whether etcd `X.Y` or X.Y.Z would start, in place of the release that wrote the files"),
@@ -40,6 +40,8 @@ func runVerify(s *invocation) error {
 		return err
 	}
 	verification := report.NewVerification(in, diagnose.Diagnose(in, s.policy), s.reportOptions())
-	s.exitCode = exitCodeOf(verification, failOn)
+	if s.exitCode = exitCodeOf(verification, failOn); s.format == "prometheus" || s.format == "junit" {
+		return s.alert(verification, nil, failOn)
+	}
 	return show(s, verification, (*render.Text).Verification)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/gardener"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
@@ -100,8 +101,12 @@ func (c *Clock) revisionAxis(m *member.Member, given []anchor) *axis {
 	x.blocks = (keys.Len()-1)/blockSize + 1
 	x.blockOf = func(revision int64) int { return min(keys.Search(revision)/blockSize, x.blocks-1) }
 	x.read = func(block int) (anchors []anchor) {
-		for at := block * blockSize; at < min((block+1)*blockSize, keys.Len()) && c.isKubernetes(); at++ {
-			if record := keys.At(at); !record.Tombstone {
+		for at := block * blockSize; at < min((block+1)*blockSize, keys.Len()); at++ {
+			record := keys.At(at)
+			if m.Chain != nil && record.Sub == 0 {
+				anchors = appendArrival(anchors, m.Chain.Arrivals, record.Revision)
+			}
+			if !record.Tombstone && c.isKubernetes() {
 				value, _ := keys.Table.Value(record)
 				anchors = appendStamps(anchors, record.Revision, keys.Table.Key(record.Key), value, 0, record.Version == 1)
 			}
@@ -109,6 +114,20 @@ func (c *Clock) revisionAxis(m *member.Member, given []anchor) *axis {
 		return anchors
 	}
 	return x
+}
+
+// appendArrival adds when Gardener's sidecar got a revision, if a delta has it.
+func appendArrival(anchors []anchor, arrivals []member.Arrival, revision int64) []anchor {
+	at, isKnown := slices.BinarySearchFunc(arrivals, revision, func(a member.Arrival, r int64) int { return cmp.Compare(a.Revision, r) })
+	if !isKnown {
+		return anchors
+	}
+	arrival := arrivals[at]
+	a := notedAfter(revision, Host{Kind: Sidecar}, arrival.At, 0, arrival.IsFresh)
+	if !arrival.IsFresh && !arrival.NotBefore.IsZero() && !arrival.NotBefore.After(arrival.At) {
+		a.Earliest, a.likely = arrival.NotBefore.Add(-longestWrite), arrival.At
+	}
+	return append(anchors, a)
 }
 
 // givenAxis has only anchors that need no reading.
@@ -192,30 +211,40 @@ func placesIn(m *member.Member, marks []testimony.Mark) map[markPlace]uint64 {
 }
 
 var (
-	// k3s, rke2 and Gardener end a backup's name with Unix seconds. OpenShift writes the host's local time.
-	unixName  = regexp.MustCompile(`^(?:etcd-snapshot|on-demand|Full)-.*-(1\d{9})(?:\.\w+)*$`)
+	// k3s and rke2 end a backup's name with Unix seconds. OpenShift writes the host's local time.
+	unixName  = regexp.MustCompile(`^(?:etcd-snapshot|on-demand)-.*-(1\d{9})(?:\.\w+)*$`)
 	localName = regexp.MustCompile(`^snapshot_(\d{4}-\d\d-\d\d_\d{6})`)
 )
 
-// nameAnchors date a backup's head by its name, which is chosen just before the snapshot is taken.
+// InName returns when a backup was taken by its file's name, or zero. zone is that of its host, or nil.
+func InName(file string, zone *time.Location) (at time.Time) {
+	if name, ok := gardener.ParseName(file); ok {
+		return name.Created
+	} else if parts := unixName.FindStringSubmatch(file); parts != nil {
+		seconds, _ := strconv.ParseInt(parts[1], 10, 64)
+		at = time.Unix(seconds, 0)
+	} else if parts := localName.FindStringSubmatch(file); parts != nil && zone != nil {
+		at, _ = time.ParseInLocation("2006-01-02_150405", parts[1], zone)
+	}
+	return at.UTC()
+}
+
+// nameAnchors date a backup's head by its name. Gardener chooses that after it takes the snapshot, and the
+// others just before.
 func nameAnchors(m *member.Member, zone *time.Location) []anchor {
 	if m.Log != nil || !m.HasValues() || !m.HasHead() {
 		return nil
 	}
-	var at time.Time
-	if parts := unixName.FindStringSubmatch(m.DB.File); parts != nil {
-		seconds, _ := strconv.ParseInt(parts[1], 10, 64)
-		at = time.Unix(seconds, 0).UTC()
-	} else if parts := localName.FindStringSubmatch(m.DB.File); parts != nil && zone != nil {
-		at, _ = time.ParseInLocation("2006-01-02_150405", parts[1], zone)
-	}
-	if at.IsZero() {
-		return nil
-	}
+	at, head, host := InName(m.DB.File, zone), m.WithoutDeltas().DB.History.Head, Host{Kind: EtcdServer}
 	// OpenShift's script packs other files first.
 	const preparation = time.Minute
-	head, host := m.DB.History.Head, Host{Kind: EtcdServer}
-	return []anchor{notedAfter(head, host, at.Add(preparation), 0, false), notedBefore(head+1, host, at.UTC(), false)}
+	switch {
+	case at.IsZero():
+		return nil
+	case m.Chain != nil:
+		return []anchor{notedAfter(head, Host{Kind: Sidecar}, at, 0, false)}
+	}
+	return []anchor{notedAfter(head, host, at.Add(preparation), 0, false), notedBefore(head+1, host, at, false)}
 }
 
 // fileAnchors date entries by when files were last changed. It returns none unless those times are shown not to

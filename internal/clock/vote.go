@@ -30,7 +30,8 @@ const (
 	APIServer  HostKind = iota // Member is the low 16 bits of the one that it sent its writes to
 	EtcdServer                 // in its log or its files
 	Node
-	Holder // of a Lease that is no node's. Nothing shows on which host it runs
+	Holder  // of a Lease that is no node's. Nothing shows on which host it runs
+	Sidecar // Gardener's, which writes the deltas
 )
 
 // anchor says that the write at a place happened within Bounds. Its likely time is the one that the host noted.

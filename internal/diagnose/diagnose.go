@@ -44,6 +44,7 @@ var rules = []func(*diagnosis){
 	(*diagnosis).auth,           // control.go
 	(*diagnosis).alarms,         // control.go
 	(*diagnosis).files,          // files.go
+	(*diagnosis).chains,         // chain.go
 	(*diagnosis).unexamined,     // files.go
 	(*diagnosis).membership,     // membership.go
 	(*diagnosis).standings,      // standing.go
@@ -68,6 +69,22 @@ func Diagnose(in *incident.Incident, policy *redact.Policy) Result {
 	}
 	result.Summary, result.Advice = d.summary(), d.advice()
 	return result
+}
+
+// FaultsOf returns the errors of one member, as if no other shared them.
+func FaultsOf(in *incident.Incident, m *incident.Member, policy *redact.Policy) []Finding {
+	d := &diagnosis{Incident: in, policy: policy, verdict: Consistent, damaged: map[*incident.Member]bool{}}
+	d.filesOf(m)
+	if m.Chain != nil {
+		d.chainFaults(m)
+	}
+	if m.Blame != nil {
+		d.fault([]*incident.Member{m})
+	} else if check := m.Best(); len(check.LostLeases)+len(check.ExtraLeases) > 0 {
+		d.leasesAgainstLog(m, check.LostLeases, check.ExtraLeases)
+	}
+	d.startups()
+	return slices.DeleteFunc(d.findings, func(f Finding) bool { return f.Severity != Error })
 }
 
 func (d *diagnosis) isSuspect(m *incident.Member) bool { return d.IsWrong(m) || d.damaged[m] }
@@ -104,7 +121,7 @@ func (d *diagnosis) summary() string {
 	var headlines, stops []string
 	warnings := 0
 	for _, f := range d.findings {
-		decides := f.Severity == Error && Codes[f.Code].Verdict == d.verdict
+		decides := d.verdict != Consistent && f.Severity == Codes[f.Code].Severity && Codes[f.Code].Verdict == d.verdict
 		if decides && f.Headline != "" && !slices.Contains(headlines, f.Headline) {
 			headlines = append(headlines, f.Headline)
 		}

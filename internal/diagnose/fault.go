@@ -62,7 +62,7 @@ func (d *diagnosis) fault(sharing []*incident.Member) {
 	case logcheck.Regressed:
 		f.Code, f.Headline = RevisionRegressed, who+" reused revision numbers"
 		f.KnownBug = cite(release.RevisionRegresses, m, blame.Entry.Index)
-		f.Message = fmt.Sprintf("%s went back and gave revision numbers out a second time, %s.", who, place(blame.At))
+		f.Message = fmt.Sprintf("%s went back and gave revision numbers out a second time, %s.", who, Place(blame.At))
 		if blame.At.Index != 0 {
 			f.Message = fmt.Sprintf("%s went back to revision %d and gave %d a second time, to %s.",
 				who, revision-1, revision, d.entry(m))
@@ -106,8 +106,8 @@ func (d *diagnosis) fault(sharing []*incident.Member) {
 	}
 }
 
-// place words a location: "at revision 5", "between revisions 3 and 5" or "at or before revision 5".
-func place(at proof.Location) string {
+// Place words a location: "at revision 5", "between revisions 3 and 5" or "at or before revision 5".
+func Place(at proof.Location) string {
 	switch {
 	case at.IsExact():
 		return fmt.Sprintf("at revision %d", at.Revision)
@@ -194,7 +194,7 @@ func ambiguity(blame *crosscheck.Blame) string {
 func (d *diagnosis) repeated(f *Finding, m *incident.Member, who string) {
 	blame := m.Blame
 	f.Code, f.Headline = EntryAppliedTwice, who+" applied "+prose.Pick(blame.Count, "a write", "writes")+" twice"
-	f.Message = fmt.Sprintf("%s applied %s a second time, %s.", who, d.entry(m), place(blame.At))
+	f.Message = fmt.Sprintf("%s applied %s a second time, %s.", who, d.entry(m), Place(blame.At))
 	if blame.At.IsExact() {
 		f.Message = fmt.Sprintf("%s applied %s a second time, as revision %d.", who, d.entry(m), blame.At.Revision)
 	}
@@ -225,7 +225,7 @@ func (d *diagnosis) repeated(f *Finding, m *incident.Member, who string) {
 func (d *diagnosis) departed(f *Finding, m *incident.Member, who string) {
 	blame := m.Blame
 	f.Code, f.Headline = HistoryMismatch, "the db of "+who+" is not what its log dictates"
-	f.Message = prose.Sentences(fmt.Sprintf("The db of %s parts from its log %s.", who, place(blame.At)),
+	f.Message = prose.Sentences(fmt.Sprintf("The db of %s parts from its log %s.", who, Place(blame.At)),
 		LimitText(blame.At.Limit))
 	switch {
 	case blame.Entry.Index != 0 && !blame.At.IsExact():

@@ -22,7 +22,13 @@ func (d *diagnosis) files() {
 }
 
 func (d *diagnosis) filesOf(m *incident.Member) {
-	if m.LacksDB {
+	if m.LacksDB && m.Chain != nil {
+		d.add(Finding{
+			Code: DBMissing, Headline: m.Name + " has no full snapshot",
+			Message: m.Name + " has Gardener's deltas, and no full snapshot that they go on from.",
+			Next:    "Fetch the file Full-... from the same folder of the bucket.",
+		}, m)
+	} else if m.LacksDB {
 		d.add(Finding{
 			Code: DBMissing, Headline: m.Name + " has no db",
 			Message: "The data dir of " + m.Name + " has no member/snap/db.", Next: rebuildStep,
@@ -63,7 +69,10 @@ func (d *diagnosis) unexamined() {
 			Code: FileUnreadable, Headline: "some of the evidence could not be read",
 			Message: fmt.Sprintf("Cannot read %s: %s.", path, problem.Cause),
 		}
-		if problem.IsArchive {
+		if problem.IsSkipped {
+			f.Code, f.Headline = FileSkipped, "a file that looks like evidence was not read"
+			f.Next = "Copy it again, or move it away if it is no evidence."
+		} else if problem.IsArchive {
 			f.Code, f.Headline, f.Next = ArchiveIncomplete, "an archive is incomplete", "Transfer it again."
 			f.Consequences = "What it holds before that point was examined. " +
 				"Files that seem cut or missing may be whole in the original."

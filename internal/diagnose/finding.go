@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"slices"
+
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof"
@@ -34,6 +36,9 @@ const (
 // precedence lists the verdicts so that the first that applies wins.
 var precedence = []Verdict{Unrelated, Diverged, Damaged, Inconclusive, Consistent}
 
+// Verdicts returns them all.
+func Verdicts() []Verdict { return slices.Clone(precedence) }
+
 // Code names a kind of finding. Scripts rely on the spelling.
 type Code string
 
@@ -61,6 +66,11 @@ const (
 	SnapCorrupt          Code = "snap-corrupt"
 	SnapMissing          Code = "snap-missing"
 	SnapshotChecksum     Code = "snapshot-checksum"
+	DeltaCorrupt         Code = "delta-corrupt"
+	DeltaMissing         Code = "delta-missing"
+	DeltaConflict        Code = "delta-conflict"
+	DeltasApplied        Code = "deltas-applied"
+	FileSkipped          Code = "file-skipped"
 	FileUnreadable       Code = "file-unreadable"
 	ArchiveIncomplete    Code = "archive-incomplete"
 	AuthMismatch         Code = "auth-mismatch"
@@ -100,15 +110,17 @@ var Codes = func() map[Code]Weight {
 		},
 		{Error, Damaged}: {
 			WALDBUnrelated, DBBehindSnapshot, DBAheadOfWAL, DBMissing, WALMissing, DBCorrupt, WALCorrupt, WALGap,
-			SnapCorrupt, SnapMissing, SnapshotChecksum, CompactionErasedPut,
+			SnapCorrupt, SnapMissing, SnapshotChecksum, CompactionErasedPut, DeltaCorrupt, DeltaMissing, DeltaConflict,
 		},
-		{Error, Inconclusive}: {FileUnreadable, ArchiveIncomplete},
+		{Error, Inconclusive}:   {FileUnreadable, ArchiveIncomplete},
+		{Warning, Inconclusive}: {FileSkipped},
 		{Warning, Consistent}: {
 			AuthMismatch, AlarmMismatch, MembershipMismatch, DuplicateMember, LeaseOrphaned, RequestUnknown,
 			MemberWiped, MemberUnstarted, StartFails,
 		},
 		{Info, Consistent}: {
 			ForcedCluster, MemberLagging, WALTornTail, CompactionUnfinished, AlarmActive, V2Data, MemberRemoved, ClockSkew,
+			DeltasApplied,
 		},
 	} {
 		for _, code := range group {

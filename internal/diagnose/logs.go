@@ -89,6 +89,8 @@ func (d *diagnosis) host(host clock.Host) string {
 		return "the API server that writes to " + name
 	case host.Kind == clock.APIServer:
 		return "an API server"
+	case host.Kind == clock.Sidecar:
+		return "Gardener's sidecar"
 	case name != "":
 		return name + "'s log, or the zone in which it was read,"
 	}

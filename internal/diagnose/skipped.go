@@ -20,7 +20,7 @@ func (d *diagnosis) skipped(f *Finding, m *incident.Member, who string) {
 		verb, inRun = "did not apply", "it lacks in a row"
 	}
 	f.Code, f.Headline = EntrySkipped, who+" "+verb+" a committed write"
-	f.Message = fmt.Sprintf("%s %s %s, %s.", who, verb, d.entry(m), place(blame.At))
+	f.Message = fmt.Sprintf("%s %s %s, %s.", who, verb, d.entry(m), Place(blame.At))
 	if blame.At.Index != 0 {
 		f.Message = fmt.Sprintf("%s %s %s, which should have made revision %d.",
 			who, verb, d.entry(m), blame.At.Revision)

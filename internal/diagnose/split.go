@@ -143,13 +143,13 @@ func (d *diagnosis) unprovedSplits() {
 	split, key := pair.Split, d.policy.KeyText(pair.Keys.Key)
 	f := Finding{
 		Code: HistoryMismatch, Headline: "the members hold different histories", Basis: split.Basis, Next: chooseStep,
-		Message:   fmt.Sprintf("The members part %s: %s.", place(*split), d.sides()),
+		Message:   fmt.Sprintf("The members part %s: %s.", Place(*split), d.sides()),
 		Witnesses: []Witness{d.recordWitness(pair.A, split.Revision), d.recordWitness(pair.B, split.Revision)},
 	}
 	f.Witnesses = append(f.Witnesses, d.entryWitness(pair.A, split.Index)...)
 	if len(d.Groups) > 2 {
 		f.Message = fmt.Sprintf("%s and %s part %s. In all, the sides are %s.",
-			pair.A.Name, pair.B.Name, place(*split), d.sides())
+			pair.A.Name, pair.B.Name, Place(*split), d.sides())
 	}
 	switch {
 	case pair.Refuser() != nil:

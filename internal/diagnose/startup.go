@@ -136,6 +136,8 @@ func (d *diagnosis) predict(m *incident.Member, f startup.Forecast) Prediction {
 func whyItStarts(m *incident.Member, line release.Line) string {
 	isZombie := func(c member.RosterConflict) bool { return c.InRaft == member.Absent }
 	switch {
+	case m.HasDeltas():
+		return "snapshot restore accepts its full snapshot, which lacks what the deltas hold"
 	case m.Log == nil:
 		return "snapshot restore accepts it: its checksum is right"
 	case m.DB == nil || m.DB.Size == 0 || m.IsDBMisnamed():

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/bzip2"
+	"compress/lzw"
 	"errors"
 	"fmt"
 	"io"
@@ -23,9 +24,17 @@ import (
 // Real evidence nests three or four layers; an archive that contains itself never ends.
 const deepestNesting = 10
 
-var archiveSuffix = regexp.MustCompile(`(?i)\.(tar|tgz|tbz2?|txz|tzst|gz|zst|zstd|xz|bz2|zip|zlib)$`)
+var archiveSuffix = regexp.MustCompile(`(?i)\.(tar|tgz|tbz2?|txz|tzst|gz|zst|zstd|xz|bz2|zip|zlib|Z)(\.final)?$`)
 
 type decompressor func(io.Reader) (io.ReadCloser, error)
+
+// decompressorFor returns nil for a file that is not compressed.
+func decompressorFor(place []string, head []byte) decompressor {
+	if isLZW(place) {
+		return func(r io.Reader) (io.ReadCloser, error) { return lzw.NewReader(r, lzw.LSB, 8), nil }
+	}
+	return compressionOf(head)
+}
 
 func compressionOf(head []byte) decompressor {
 	has := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
@@ -59,6 +68,8 @@ type origin struct {
 	place    []string
 	nesting  int
 	modified time.Time
+	// alone is the file on disk that holds this stream and nothing else, or nil.
+	alone *File
 }
 
 // unwrapped is the origin of what a compressed file or an archive holds.
@@ -77,7 +88,8 @@ func (o origin) entry(name string, modified time.Time) (origin, bool) {
 	o = o.unwrapped()
 	o.modified = modified
 	o.path, o.place = o.path+":"+strings.Join(elements, "/"), append(o.place, elements...)
-	return o, len(elements) > 0 && !slices.ContainsFunc(elements, isLitter)
+	return o, len(elements) > 0 && !slices.ContainsFunc(elements, isLitter) &&
+		!slices.ContainsFunc(elements[:len(elements)-1], isUploadFolder)
 }
 
 // unpack finds etcd's files in a stream. Bad bytes are a Problem; an error ends the command.
@@ -99,11 +111,19 @@ func (w *searcher) unpack(stream io.Reader, from origin) error {
 		if !errors.Is(err, io.EOF) {
 			w.cutOff(from, err)
 		}
+		if err == nil || errors.Is(err, io.EOF) {
+			w.passOver(from, head)
+		}
 	case compressed:
-		return w.decompress(compressionOf(head), source, from)
+		return w.decompress(decompressorFor(from.place, head), source, from)
 	case tarArchive:
+		from.alone = nil
 		return w.unpackTar(source, from)
 	default:
+		if kind == dbFile && w.mayDefer && from.alone != nil {
+			w.add(kind, from.waiting(), from.place)
+			return nil
+		}
 		file, err := w.spool(source, from)
 		if err != nil {
 			return err
@@ -148,7 +168,7 @@ func (w *searcher) unpackTar(source io.Reader, from origin) error {
 		case header.Typeflag == tar.TypeLink || header.Typeflag == tar.TypeSymlink:
 			w.passOverLink(inner)
 		case header.Size > w.set.options.Limits.Unpack:
-			return w.unpackLimit()
+			return w.set.unpackLimit()
 		default:
 			if err := w.unpackEntry(archive, inner); err != nil {
 				return err
@@ -162,6 +182,9 @@ func (w *searcher) unpackZip(file *File, from origin) error {
 	if archive == nil {
 		w.cutOff(from, fmt.Errorf("its table of contents cannot be read (try zip -FF on a copy): %w", err))
 		return nil
+	}
+	if len(archive.File) > 1 {
+		from.alone = nil
 	}
 	for _, entry := range archive.File {
 		inner, wanted := from.entry(entry.Name, entry.Modified)
@@ -190,6 +213,8 @@ func (w *searcher) unpackEntry(content io.Reader, from origin) error {
 	if leftoverName.MatchString(from.place[len(from.place)-1]) {
 		w.add(leftover, nil, from.place)
 		return nil
+	} else if w.isDelta(from.place[len(from.place)-1]) {
+		return w.spoolDelta(content, from)
 	}
 	return w.unpack(content, from)
 }
@@ -212,7 +237,9 @@ func (w *searcher) cutOff(from origin, err error) {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		cause = "the archive is cut off"
 	}
-	w.set.Problems = append(w.set.Problems, Problem{Path: from.path, Cause: cause, IsArchive: true})
+	problem := from.problem(cause)
+	problem.IsArchive, problem.Path = true, from.path
+	w.set.Problems = append(w.set.Problems, problem)
 }
 
 type failingReader struct{ err error }

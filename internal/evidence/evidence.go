@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 // Options adjust Open.
@@ -20,6 +22,9 @@ type Options struct {
 	Stdin   io.Reader
 	// Others are the paths of further inputs, such as logs and keys. No output may replace them.
 	Others []string
+	// AsBackups suits many backups, which are read a few at a time. One that is compressed stays so until
+	// [Set.Unpack], and it is no error if an argument holds no member.
+	AsBackups bool
 }
 
 // Files are the files of one member. Any of them may be absent.
@@ -32,6 +37,8 @@ type Files struct {
 	Snaps    []*File
 	WAL      []*File
 	Digest   *File
+	// Chain is set if DB is one of Gardener's full snapshots, or should be.
+	Chain *Chain
 	// Leftovers names the temporary and .broken files that lie among them.
 	Leftovers []string
 
@@ -42,19 +49,16 @@ type Files struct {
 	IsDataDir bool
 
 	place []string // the elements of its path, from which it is named and paired
+	set   *Set
 }
 
 // All returns all of the member's files.
 func (m *Files) All() []*File {
 	all := slices.Concat([]*File{m.DB, m.Digest}, m.Received, m.Snaps, m.WAL)
+	if m.Chain != nil {
+		all = append(all, m.Chain.Deltas...)
+	}
 	return slices.DeleteFunc(all, func(f *File) bool { return f == nil })
-}
-
-// Problem is evidence that exists and could not be examined.
-type Problem struct {
-	Path, Cause string
-	// IsArchive tells a cut-off or corrupt archive from an unreadable file.
-	IsArchive bool
 }
 
 // Set is all the evidence of one command. It must be closed.
@@ -62,16 +66,25 @@ type Set struct {
 	Members  []*Files
 	Problems []Problem
 
-	options  Options
-	roots    []string // the real paths of everything that was searched
-	files    []*File
-	unpacked int64
-	remarks  []string // why the current argument may have held no member
+	// Empty lists the arguments that held nothing, if Options.AsBackups allows that.
+	Empty []string
+
+	options Options
+	roots   []string // the real paths of everything that was searched
+	remarks []string // why the current argument may have held no member
+	// chained holds the real paths of Gardener's files that an argument has brought along.
+	chained map[string]bool
+	// deltas holds those that came out of archives.
+	deltas   *Scratch
+	unpacked atomic.Int64
+
+	mu    sync.Mutex
+	files []*File
 }
 
 // Open finds the members that the arguments name.
 func Open(ctx context.Context, arguments []string, options Options) (*Set, error) {
-	set := &Set{options: options}
+	set := &Set{options: options, chained: map[string]bool{}}
 	if err := set.open(ctx, arguments); err != nil {
 		set.Close()
 		return nil, err
@@ -99,8 +112,11 @@ func (s *Set) open(ctx context.Context, arguments []string) error {
 			return err
 		}
 	}
-	if len(s.Members) == 0 && len(s.Problems) > 0 {
+	if len(s.Members) == 0 && len(s.Problems) > 0 && !s.options.AsBackups {
 		return fmt.Errorf("cannot read %s: %s", s.Problems[0].Path, s.Problems[0].Cause)
+	}
+	for _, member := range s.Members {
+		member.set = s
 	}
 	if err := assignNames(s.Members); err != nil {
 		return err
@@ -110,16 +126,23 @@ func (s *Set) open(ctx context.Context, arguments []string) error {
 
 func (s *Set) add(ctx context.Context, given argument) error {
 	var parts [][]*Files
+	isOnePath := len(given.paths) == 1
+	if isOnePath && given.name == "" && s.chained[realPath(given.paths[0])] {
+		return nil
+	}
 	for _, path := range given.paths {
 		known := len(s.Problems)
 		s.remarks = nil
-		found, err := s.search(ctx, path, nil)
-		if err != nil {
+		w := &searcher{set: s, ctx: ctx, mayDefer: s.options.AsBackups && isOnePath, takesChains: isOnePath}
+		if err := w.search(path); err != nil {
 			return err
 		}
-		members := collectParts(found)
-		if len(members) == 0 && len(s.Problems) == known && len(given.paths) == 1 {
-			return s.nothingFound(path)
+		members := collectParts(w.found)
+		if w.noteSkipped(members); len(members) == 0 && len(s.Problems) == known && isOnePath {
+			if !s.options.AsBackups {
+				return s.nothingFound(path)
+			}
+			s.Empty = append(s.Empty, path)
 		}
 		parts = append(parts, members)
 	}
@@ -169,10 +192,18 @@ func (s *Set) checkLimits() error {
 
 // Close releases all files and scratch space.
 func (s *Set) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, file := range s.files {
 		file.close()
 	}
 	s.files = nil
+}
+
+func (s *Set) own(file *File) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.files = append(s.files, file)
 }
 
 func (s *Set) protect(path string) {

@@ -18,14 +18,27 @@ type File struct {
 	// Modified is the file's time, which copying may have changed. It is zero if there is none.
 	Modified time.Time
 
+	// handle is nil for a delta on disk, of which there can be more than a process may hold open, and for a db that
+	// waits for Set.Unpack.
 	handle    *os.File
-	removeAt  string // a scratch file that the system would not unlink while open
+	start     int64    // in handle, which many small files can share
+	packedIn  string   // the path of the compressed file that holds it, if it waits
+	place     []string // of the outermost file that holds nothing else
+	removeAt  string   // a scratch file that the system would not unlink while open
 	bytesRead atomic.Int64
 }
 
 // ReadAt implements io.ReaderAt.
 func (f *File) ReadAt(buffer []byte, offset int64) (int, error) {
-	n, err := f.handle.ReadAt(buffer, offset)
+	handle := f.handle
+	if handle == nil {
+		var err error
+		if handle, err = openReadOnly(f.Path); err != nil {
+			return 0, err
+		}
+		defer func() { _ = handle.Close() }()
+	}
+	n, err := handle.ReadAt(buffer, f.start+offset)
 	f.bytesRead.Add(int64(n))
 	return n, err
 }

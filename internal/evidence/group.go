@@ -74,7 +74,7 @@ func partsOfFolder(files []found) []*Files {
 		log.LacksDB, log.Leftovers = endsWith(folder, "member", "wal") && first.depth > 1, leftovers
 		parts = append(parts, log)
 	}
-	return append(parts, dbs...)
+	return append(parts, chainsOf(dbs, files)...)
 }
 
 func endsWith(place []string, tail ...string) bool {
@@ -105,12 +105,12 @@ func (m *Files) isLoneWAL() bool {
 
 // wantsWAL reports whether a lone WAL could belong to this part. A saved snapshot never had one.
 func (m *Files) wantsWAL() bool {
-	isSavedSnapshot := m.DB != nil && !m.LacksWAL && snap.HasTrailer(m.DB.Size)
-	return m.WAL == nil && m.Digest == nil && !isSavedSnapshot
+	isSavedSnapshot := m.DB != nil && !m.LacksWAL && (snap.HasTrailer(m.DB.Size) || m.DB.packedIn != "")
+	return m.WAL == nil && m.Digest == nil && m.Chain == nil && !isSavedSnapshot
 }
 
 func (m *Files) join(log *Files) {
-	m.WAL, m.LacksWAL, m.Leftovers = log.WAL, false, slices.Compact(append(m.Leftovers, log.Leftovers...))
+	m.WAL, m.Chain, m.LacksWAL, m.Leftovers = log.WAL, nil, false, slices.Compact(append(m.Leftovers, log.Leftovers...))
 	log.WAL = nil
 }
 

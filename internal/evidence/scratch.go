@@ -23,44 +23,85 @@ func (e *ScratchError) Error() string {
 	return fmt.Sprintf("cannot unpack into %s: %s", e.Folder, Cause(e.Err))
 }
 
-// spool copies a stream into a private scratch file, leaving holes where it is zero. The file is
-// unlinked at once, so that the system removes it however the process ends.
-func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
-	folder := cmp.Or(w.set.options.TempDir, os.TempDir())
-	if w.set.Contains(folder) {
-		return nil, &ScratchError{Folder: folder}
+// Scratch is a private file for what has been unpacked. It is unlinked at once, so that the system removes it
+// however the process ends. It is not safe for concurrent use while it grows.
+type Scratch struct {
+	*File
+	set *Set
+}
+
+// NewScratch returns an empty one, which lasts as long as the member's files.
+func (m *Files) NewScratch() (*Scratch, error) { return m.set.newScratch() }
+
+func (s *Set) scratchFolder() string { return cmp.Or(s.options.TempDir, os.TempDir()) }
+
+func (s *Set) newScratch() (*Scratch, error) {
+	if s.Contains(s.scratchFolder()) {
+		return nil, &ScratchError{Folder: s.scratchFolder()}
 	}
-	noRoom := func(err error) error { return &ScratchError{Folder: folder, Err: err} }
-	handle, err := os.CreateTemp(folder, "etcd-forensics-")
+	handle, err := os.CreateTemp(s.scratchFolder(), "etcd-forensics-")
 	if err != nil {
-		return nil, noRoom(err)
+		return nil, s.noRoom(err)
 	}
-	file := &File{Name: from.place[len(from.place)-1], Path: from.path, Modified: from.modified, handle: handle}
+	file := &File{Path: "a scratch file", handle: handle}
 	if os.Remove(handle.Name()) != nil {
 		file.removeAt = handle.Name()
 	}
-	w.set.files = append(w.set.files, file)
+	s.own(file)
+	return &Scratch{File: file, set: s}, nil
+}
+
+func (s *Set) noRoom(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &ScratchError{Folder: s.scratchFolder(), Err: err}
+}
+
+// Append adds bytes at the end.
+func (s *Scratch) Append(data []byte) error {
+	_, err := s.handle.WriteAt(data, s.Size)
+	return cmp.Or(s.set.noRoom(err), s.grow(len(data)))
+}
+
+func (s *Scratch) grow(bytes int) error {
+	if s.Size += int64(bytes); s.set.unpacked.Add(int64(bytes)) > s.set.options.Limits.Unpack {
+		return s.set.unpackLimit()
+	}
+	return nil
+}
+
+// spool copies a stream into a scratch file of its own.
+func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
+	scratch, err := w.set.newScratch()
+	if err != nil {
+		return nil, err
+	}
+	file := scratch.File
+	file.Name, file.Path, file.Modified, file.place = from.place[len(from.place)-1], from.path, from.modified, from.outermost()
+	return file, w.copyInto(scratch, source, from)
+}
+
+// copyInto leaves holes where the stream is zero.
+func (w *searcher) copyInto(scratch *Scratch, source io.Reader, from origin) error {
 	buffer := make([]byte, 64<<10)
-	for readErr := error(nil); readErr == nil; {
-		var n int
-		n, readErr = fill(source, buffer)
-		if w.set.unpacked += int64(n); w.set.unpacked > w.set.options.Limits.Unpack {
-			return nil, w.unpackLimit()
+	for {
+		n, readErr := fill(source, buffer)
+		var err error
+		if readahead.AllZero(buffer[:n]) {
+			err = scratch.grow(n)
+		} else {
+			err = scratch.Append(buffer[:n])
 		}
-		if !readahead.AllZero(buffer[:n]) {
-			if _, err := handle.WriteAt(buffer[:n], file.Size); err != nil {
-				return nil, noRoom(err)
-			}
-		}
-		file.Size += int64(n)
-		if !errors.Is(readErr, io.EOF) {
+		if err != nil {
+			return err
+		} else if readErr == nil {
+			continue
+		} else if !errors.Is(readErr, io.EOF) {
 			w.cutOff(from, readErr)
 		}
+		return cmp.Or(w.set.noRoom(scratch.handle.Truncate(scratch.Size)), w.ctx.Err())
 	}
-	if err := handle.Truncate(file.Size); err != nil {
-		return nil, noRoom(err)
-	}
-	return file, w.ctx.Err()
 }
 
 // fill is io.ReadFull, except that it keeps the end of a stream apart from a stream that was cut.
@@ -73,6 +114,6 @@ func fill(source io.Reader, buffer []byte) (n int, err error) {
 	return n, err
 }
 
-func (w *searcher) unpackLimit() error {
-	return &LimitError{"the unpacked evidence", w.set.options.Limits.Unpack, UnpackLimit}
+func (s *Set) unpackLimit() error {
+	return &LimitError{"the unpacked evidence", s.options.Limits.Unpack, UnpackLimit}
 }

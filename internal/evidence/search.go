@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/gardener"
 )
 
 // found is a file of interest.
@@ -32,30 +33,35 @@ type searcher struct {
 	base    int // the length of the argument's place
 	// onText, if set, receives the files that are not etcd's, which are then passed over.
 	onText func(Text) error
+	unread []unread
+	// mayDefer leaves compressed dbs for Set.Unpack, and takesChains looks for Gardener's deltas.
+	mayDefer, takesChains bool
 }
 
-func (s *Set) search(ctx context.Context, path string, onText func(Text) error) ([]found, error) {
-	w := &searcher{set: s, ctx: ctx, visited: map[string]bool{}, base: 1, onText: onText}
+func (w *searcher) search(path string) error {
+	s := w.set
+	w.visited, w.base = map[string]bool{}, 1
 	if path == stdinPath {
 		if s.options.Stdin == nil {
-			return nil, errors.New("standard input can be read only once")
+			return errors.New("standard input can be read only once")
 		}
 		stdin := s.options.Stdin
 		s.options.Stdin = nil
-		err := w.unpack(stdin, origin{path: "standard input", place: []string{"stdin"}})
-		return w.found, err
+		return w.unpack(stdin, origin{path: "standard input", place: []string{"stdin"}})
 	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	place := strings.FieldsFunc(filepath.ToSlash(absolute), func(r rune) bool { return r == '/' })
 	if len(place) == 0 {
 		place = []string{"root"}
 	}
 	w.base = len(place)
-	err = w.visit(filepath.Clean(path), place)
-	return w.found, err
+	if _, isChained := gardener.ParseName(place[len(place)-1]); isChained && w.takesChains {
+		return w.visitChainOf(filepath.Clean(path), place)
+	}
+	return w.visit(filepath.Clean(path), place)
 }
 
 func (w *searcher) visit(path string, place []string) error {
@@ -68,10 +74,14 @@ func (w *searcher) visit(path string, place []string) error {
 	case errors.Is(err, fs.ErrPermission), err != nil && (kindByName(place) != irrelevant || isArgument):
 		w.cannotRead(path, place, err)
 	case err != nil: // a dangling link
+	case info.IsDir() && !isArgument && isUploadFolder(info.Name()):
 	case info.IsDir():
 		return w.visitFolder(path, place)
 	case !isArgument && leftoverName.MatchString(info.Name()):
 		w.add(leftover, nil, place)
+	case info.Mode().IsRegular() && w.isDelta(info.Name()):
+		w.protect(path)
+		w.add(deltaFile, &File{Name: info.Name(), Path: path, Size: info.Size(), Modified: info.ModTime()}, place)
 	case info.Mode().IsRegular() || isArgument:
 		return w.visitFile(path, place, info)
 	}
@@ -84,9 +94,7 @@ func (w *searcher) visitFolder(path string, place []string) error {
 		return nil
 	}
 	w.visited[resolved] = true
-	if !w.set.Contains(resolved) {
-		w.set.protect(resolved)
-	}
+	w.protect(resolved)
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		w.cannotRead(path, append(slices.Clip(place), ""), err)
@@ -113,33 +121,39 @@ func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) erro
 		}
 		return nil
 	}
-	file := &File{Name: info.Name(), Path: path, Size: info.Size(), Modified: info.ModTime(), handle: handle}
+	file := &File{Name: info.Name(), Path: path, Size: info.Size(), Modified: info.ModTime(), handle: handle, place: place}
 	from := origin{path: path, place: place, modified: info.ModTime()}
 	if !info.Mode().IsRegular() {
 		defer file.close()
 		return w.unpack(handle, from)
 	}
+	from.alone = file
 	head := make([]byte, min(headSize, file.Size))
 	n, _ := handle.ReadAt(head, 0)
 	switch kind := w.classify(place, head[:n]); kind {
 	case irrelevant:
 		file.close()
-		if file.Size == 0 && len(place) == w.base {
-			w.set.remarks = append(w.set.remarks, "the file is empty")
-		}
+		w.passOver(from, head[:n])
 		return nil
 	case zipArchive:
 		defer file.close()
+		w.protect(path)
 		return w.unpackZip(file, from)
 	case tarArchive, compressed, textFile:
 		defer file.close()
+		w.protect(path)
 		return w.unpack(io.NewSectionReader(file, 0, file.Size), from)
 	default:
-		w.set.files = append(w.set.files, file)
-		if !w.set.Contains(path) {
-			w.set.protect(path)
-		}
+		w.set.own(file)
+		w.protect(path)
 		return w.keep(kind, file, place)
+	}
+}
+
+// protect covers what a link leads to.
+func (w *searcher) protect(path string) {
+	if !w.set.Contains(path) {
+		w.set.protect(path)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
+	"github.com/etcd-forensics/etcd-forensics/internal/gardener"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -26,6 +27,7 @@ const (
 	walFile
 	snapFile
 	digestFile
+	deltaFile
 	leftover
 	unreadable
 	tarArchive
@@ -54,12 +56,13 @@ func kindByName(place []string) kind {
 	if len(place) > 1 {
 		folder = place[len(place)-2]
 	}
+	chained, _ := gardener.ParseName(name)
 	switch {
 	case segmentName.MatchString(name):
 		return walFile
 	case snapName.MatchString(name):
 		return snapFile
-	case name == "db" && folder == "snap" || receivedName.MatchString(name):
+	case name == "db" && folder == "snap" || receivedName.MatchString(name) || chained.IsFull:
 		return dbFile
 	}
 	return irrelevant
@@ -88,6 +91,9 @@ func kindByContent(ctx context.Context, head []byte) kind {
 
 func (w *searcher) classify(place []string, head []byte) kind {
 	found := cmp.Or(kindByContent(w.ctx, head), kindByName(place))
+	if isLZW(place) {
+		found = compressed
+	}
 	switch {
 	case w.onText == nil || slices.Contains([]kind{tarArchive, zipArchive, compressed}, found):
 		return found

@@ -29,7 +29,7 @@ func (s *Set) EachText(ctx context.Context, path string, visit func(Text) error)
 	ofMembers := s.Problems
 	defer func() { s.Problems = ofMembers }()
 	s.Problems = nil
-	_, err := s.search(ctx, path, visit)
+	err := (&searcher{set: s, ctx: ctx, onText: visit}).search(path)
 	return s.Problems, err
 }
 

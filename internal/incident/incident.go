@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/clock"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/load"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
@@ -34,6 +35,8 @@ type Incident struct {
 	Logs *testimony.Testimony
 	// Clock dates entries and revisions.
 	Clock *clock.Clock
+
+	zone *time.Location
 }
 
 // Depth is how far to analyse.
@@ -70,7 +73,7 @@ type Options struct {
 // Analyze reads the evidence and draws the conclusions. Broken files are facts about a member; an
 // error means that the work could not be done.
 func Analyze(ctx context.Context, set *evidence.Set, options Options) (*Incident, error) {
-	in := &Incident{Depth: options.Depth, Table: keyspace.NewKeyTable(), Problems: set.Problems}
+	in := &Incident{Depth: options.Depth, Table: keyspace.NewKeyTable(), Problems: set.Problems, zone: options.Zone}
 	checked, err := readAll(ctx, set.Members, in.Table, options)
 	if err != nil {
 		return nil, err
@@ -97,4 +100,16 @@ func Analyze(ctx context.Context, set *evidence.Set, options Options) (*Incident
 		in.Departures, err = in.departures(ctx)
 	}
 	return in, err
+}
+
+// With returns the incident with one more member, which has no log, as its last. It is safe for concurrent use.
+func (in *Incident) With(ctx context.Context, m *member.Member) (_ *Incident, err error) {
+	wider := &Incident{Depth: in.Depth, Table: in.Table, Logs: in.Logs, zone: in.zone}
+	if wider.Comparison, err = in.Comparison.With(ctx, crosscheck.Checked{Member: m}); err != nil {
+		return nil, err
+	}
+	wider.Clock = clock.New(wider.Comparison, in.Table, in.Logs.Marks, in.zone)
+	guest := wider.Members[len(in.Members)]
+	wider.Starts = map[*Member]startup.Outlook{guest: startup.Foresee(ctx, m, startup.Standing{}, startup.Question{IsQuick: true})}
+	return wider, ctx.Err()
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"cmp"
 	"path"
 	"strings"
@@ -50,6 +51,16 @@ func ParseKey(key []byte) (ref Ref, ok bool) {
 
 // IsNamespace reports whether the object is a Namespace.
 func (r Ref) IsNamespace() bool { return r.Resource == "namespaces" && r.Group == "" }
+
+// NamespaceNamedBy returns the name of the Namespace that a key stands for, or "".
+func NamespaceNamedBy(key []byte) string {
+	for _, prefix := range []string{"/registry/namespaces/", "/kubernetes.io/namespaces/"} {
+		if name, ok := bytes.CutPrefix(key, []byte(prefix)); ok {
+			return string(name)
+		}
+	}
+	return ""
+}
 
 // Scope is the namespace that the object is in, or that it is.
 func (r Ref) Scope() string {

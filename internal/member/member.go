@@ -22,6 +22,7 @@ type Member struct {
 
 	DB       *Backend     // nil if there is none
 	Log      *raftlog.Log // nil if there is none
+	Chain    *Chain       // nil unless it is one of Gardener's backups
 	Pairing  Pairing
 	Segments []Segment
 	Snaps    []Snap

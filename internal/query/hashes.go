@@ -32,7 +32,7 @@ func HashesOf(ctx context.Context, in *incident.Incident, revision int64) ([]Has
 }
 
 func hash(ctx context.Context, m *incident.Member, revision int64) (Hashes, error) {
-	if !m.HasValues() || !m.HasKeys() || len(m.DB.History.Lost) > 0 {
+	if !m.HasValues() || !m.HasKeys() || len(m.DB.History.Lost) > 0 || m.HasDeltas() {
 		return Hashes{}, nil
 	}
 	keys := m.DB.History

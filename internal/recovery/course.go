@@ -75,7 +75,11 @@ func NewCourse(ctx context.Context, in *incident.Incident, plan *Plan, request R
 	if c.Action != Restore {
 		return c, nil
 	}
-	state, plan, err := bestState(ctx, in, plan, request.Target)
+	findBest := bestState
+	if slices.ContainsFunc(in.Members, (*incident.Member).HasDeltas) {
+		findBest = bestWithChains
+	}
+	state, plan, err := findBest(ctx, in, plan, request.Target)
 	switch {
 	case err == nil:
 		// The log may have given keys that no db shows.

@@ -26,6 +26,7 @@ const (
 	OtherCommit                        // another commit in a damaged db's file
 	Remains                            // a db that is wrong or damaged, as far as it can be read
 	Rescued                            // the pages and the log of a member whose db has holes, or is gone
+	Deltas                             // a Gardener chain
 )
 
 // Source is a state from which the log leads to the one wanted.

@@ -45,6 +45,8 @@ type State struct {
 	IsUnvouched bool
 	// EndsWithDB is set if it is a server's db, and no log shows whether later entries were committed.
 	EndsWithDB bool
+	// UnrecordedLeases counts those that only deltas name, whose TTL is a guess.
+	UnrecordedLeases int
 	// V2 is nil if no member has any.
 	V2 *V2Data
 }

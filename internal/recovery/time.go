@@ -10,7 +10,17 @@ import (
 // TargetAt returns the last point of the kept history that is sure to be no later than a time, or the zero Target.
 // unsure is how many further writes may be.
 func (p *Plan) TargetAt(in *incident.Incident, at time.Time) (target Target, unsure int64) {
-	base := p.Base
+	target, unsure = p.targetOn(in, p.Base, at)
+	// Each chain has the times of its own revisions only.
+	for _, m := range p.keptChains(in) {
+		if moment := in.Clock.RevisionAt(m, at); moment.IsSure && target.Index == 0 && moment.Earliest > target.Revision {
+			target, unsure = Target{Revision: moment.Earliest}, moment.Latest-moment.Earliest
+		}
+	}
+	return target, unsure
+}
+
+func (p *Plan) targetOn(in *incident.Incident, base *incident.Member, at time.Time) (target Target, unsure int64) {
 	// A wrong member's revisions are not those that its log dictates.
 	if base.HasKeys() && (!in.IsWrong(base) || p.Kept != nil && p.Kept.IsWrong) {
 		moment := in.Clock.RevisionAt(base, at)

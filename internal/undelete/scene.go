@@ -114,7 +114,7 @@ func Find(ctx context.Context, in *incident.Incident, q Query) (*Result, error) 
 // seenFrom is 0 if no db shows the keys at the start of the log's last entries.
 func (s *scene) seenFrom() int64 {
 	switch {
-	case s.index == 0 || s.entries.First > s.index+1:
+	case s.index == 0 && !s.member.HasDeltas() || s.entries.First > s.index+1:
 		return 0
 	case s.past == nil:
 		return 1

@@ -139,6 +139,9 @@ func (h *History) Len() int { return h.records.len }
 // At returns the record at a position.
 func (h *History) At(position int) *Record { return h.records.at(position) }
 
+// KeyOf is a quicker KeyTable.Key, for one of the history's own records.
+func (h *History) KeyOf(record *Record) []byte { return h.keys.key(record.Key) }
+
 // Search returns the position of the first record at or after a revision.
 func (h *History) Search(revision int64) int {
 	// With one record per revision, as is usual, the position follows from the head.

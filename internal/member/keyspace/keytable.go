@@ -160,6 +160,15 @@ func (t *KeyTable) grow() {
 	}
 }
 
+// Borrow returns a function that drops the keys and the sources of values that have been added since. No history
+// that was made in between may be used after it.
+func (t *KeyTable) Borrow() (giveBack func()) {
+	keys, slots, sources := t.keyBytes, slices.Clone(t.slots), len(t.Values.sources)
+	keys.blocks, keys.places.chunks = slices.Clip(keys.blocks), slices.Clip(keys.places.chunks)
+	t.keyBytes = keys
+	return func() { t.keyBytes, t.slots, t.Values.sources = keys, slots, slices.Clone(t.Values.sources[:sources]) }
+}
+
 // Sort puts keys in byte order.
 func (t *KeyTable) Sort(keys []KeyID) {
 	t.mu.RLock()

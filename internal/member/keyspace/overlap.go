@@ -31,17 +31,30 @@ func (o Overlap) HasWindow() bool { return o.From <= o.To }
 
 // Compare finds where two histories part. Lag, other compaction points, unfinished compactions,
 // leftover tombstones and unreadable ranges are no difference.
-func Compare(a, b *History) Overlap {
+func Compare(a, b *History) Overlap { return compare(a, b, (*Record).Same) }
+
+// CompareButLeases is Compare where either may have been through a replay that takes keys off their leases.
+func CompareButLeases(a, b *History) Overlap {
+	return compare(a, b, func(x, y *Record) bool {
+		leased := *y
+		if x.Lease == 0 || y.Lease == 0 {
+			leased.Lease = x.Lease
+		}
+		return x.Same(&leased)
+	})
+}
+
+func compare(a, b *History, same func(x, y *Record) bool) Overlap {
 	if a.Compacted > b.Compacted {
 		a, b = b, a
 	}
-	c := comparison{Overlap: Overlap{From: b.Compacted, To: min(a.Head, b.Head)}, table: a.Table, shared: a.Shared(b)}
+	c := comparison{Overlap: Overlap{From: b.Compacted, To: min(a.Head, b.Head)}, table: a.Table, shared: a.Shared(b), same: same}
 	c.survivors(a, b)
 	switch {
 	case c.Differs == 0 && c.HasWindow():
 		c.window(a, b)
 	case c.Altered > 0 && c.HasWindow():
-		later := comparison{Overlap: Overlap{From: c.From, To: c.To}, table: c.table, shared: c.shared}
+		later := comparison{Overlap: Overlap{From: c.From, To: c.To}, table: c.table, shared: c.shared, same: same}
 		later.window(a, b)
 		c.EqualAfter = later.Differs == 0 && (c.EqualAfter || later.Equal > 0)
 	}
@@ -55,6 +68,7 @@ type comparison struct {
 	Overlap
 	table  *KeyTable
 	shared int // leading records that are equal without a look
+	same   func(x, y *Record) bool
 }
 
 func order(a, b *Record) int {
@@ -98,7 +112,7 @@ func (c *comparison) survivors(a, b *History) {
 		liveA, liveB := i >= 0 && a.IsLive(i, atA), j >= 0 && b.IsLive(j, c.From)
 		switch {
 		case !liveA && !liveB:
-		case i >= 0 && j >= 0 && !a.At(i).Same(b.At(j)):
+		case i >= 0 && j >= 0 && !c.same(a.At(i), b.At(j)):
 			c.differAt(a.At(i).Revision, b.At(j).Key, liveA && liveB && isAltered(a.At(i), b.At(j)))
 		case liveA && liveB:
 			c.Equal, c.EqualAfter = c.Equal+1, c.Differs != 0
@@ -166,7 +180,7 @@ func (c *comparison) window(a, b *History) {
 	}
 	merge(a, b, i, j, c.To, func(i, j int) bool {
 		switch {
-		case i >= 0 && j >= 0 && a.At(i).Same(b.At(j)):
+		case i >= 0 && j >= 0 && c.same(a.At(i), b.At(j)):
 			c.Equal++
 		case i >= 0 && j >= 0:
 			c.differAt(a.At(i).Revision, a.At(i).Key, isAltered(a.At(i), b.At(j)))
@@ -185,7 +199,7 @@ func (c *comparison) countShared(a, b *History) {
 		c.SharedTo = a.At(c.Shared - 1).Revision
 	}
 	merge(a, b, c.Shared, c.Shared, c.Differs-1, func(i, j int) bool {
-		if i >= 0 && j >= 0 && a.At(i).Same(b.At(j)) {
+		if i >= 0 && j >= 0 && c.same(a.At(i), b.At(j)) {
 			c.Shared, c.SharedTo = c.Shared+1, a.At(i).Revision
 		}
 		return true

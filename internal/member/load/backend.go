@@ -31,7 +31,7 @@ func (l *loader) readBackend(ctx context.Context, file *evidence.File, t *turn) 
 	hasRun := l.files.IsDataDir && len(l.files.WAL) > 0
 	b.Saved = !hasRun && isSavedSnapshot(file, b)
 	err = parallel.Both(ctx, func(ctx context.Context) error {
-		if b.Saved {
+		if b.Saved && !l.SkipChecksum {
 			sound, _ := snap.VerifyTrailer(ctx, file, file.Size)
 			b.BadChecksum = !sound
 		}

@@ -20,6 +20,8 @@ type Options struct {
 	SkipLog bool
 	// AskEtcd runs etcd's own decoder over each log, for the question whether etcd would start.
 	AskEtcd bool
+	// SkipChecksum takes a saved snapshot's SHA-256 on trust, for one that has been checked before.
+	SkipChecksum bool
 	// NoSharing makes every member decode all of its records.
 	NoSharing bool
 }

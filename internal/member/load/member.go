@@ -31,6 +31,9 @@ func (l *loader) load(ctx context.Context) (*member.Member, error) {
 		Name: files.Name, Files: files, Snaps: readSnaps(files.Snaps), Leftovers: slices.Clone(files.Leftovers),
 		LacksDB: files.LacksDB, LacksWAL: files.LacksWAL, IsDataDir: files.IsDataDir,
 	}
+	if files.Chain != nil {
+		l.Only = nil // deltas are checked against all keys
+	}
 	var log *wal.Log
 	err := parallel.Both(ctx, func(ctx context.Context) (err error) {
 		defer l.turn.logRead.pass()
@@ -51,7 +54,11 @@ func (l *loader) load(ctx context.Context) (*member.Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.DB = l.turn.backend
+	if m.DB = l.turn.backend; files.Chain != nil {
+		if err := l.readChain(ctx, m); err != nil {
+			return nil, err
+		}
+	}
 	if log != nil {
 		m.Log = &raftlog.Log{Log: log}
 	}

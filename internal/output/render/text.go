@@ -39,7 +39,7 @@ func (p *Text) blank() { p.raw("\n") }
 func (p *Text) headline(word, rest string) {
 	lines := wrap(word+": "+rest, pageWidth)
 	if p.Color {
-		color := map[string]string{"CONSISTENT": "32", "SAME": "32", "INCONCLUSIVE": "33", "PLAN": "39", "DELETED": "39"}[word]
+		color := map[string]string{"CONSISTENT": "32", "SAME": "32", "INCONCLUSIVE": "33", "PLAN": "39", "DELETED": "39", "BACKUPS": "39", "USAGE": "39"}[word]
 		if color == "" {
 			color = "31"
 		}
@@ -133,4 +133,12 @@ func (p *Text) more(total, listed int) {
 	if total > listed {
 		p.line(fmt.Sprintf("  ... and %d more; --limit 0 lists all", total-listed))
 	}
+}
+
+// end closes a report with the command to run next, if there is one. That stays on one line, to be copied.
+func (p *Text) end(next string) {
+	if next != "" {
+		p.line(pad("Next", labelWidth) + next)
+	}
+	p.line("No input file was changed.")
 }

@@ -42,10 +42,7 @@ func (p *Text) Undeletion(u *report.Undeletion, withKeys bool, next string) {
 	}
 	p.blank()
 	p.row("Notes", u.Notes...)
-	if next != "" {
-		p.line(pad("Next", labelWidth) + next)
-	}
-	p.line("No input file was changed.")
+	p.end(next)
 }
 
 func groupText(g report.DeletionGroup) string {

@@ -55,7 +55,7 @@ func walCheckText(m report.Member) string {
 		return "fits a peer's log"
 	case check.Result == report.Partial:
 		return "cannot tell"
-	case m.ConsistentIndex != nil && m.DB == "sound":
+	case m.Revision != nil && m.DB == "sound":
 		return "no log"
 	}
 	return "cannot tell"

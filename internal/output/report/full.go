@@ -37,14 +37,14 @@ type Lane struct {
 	Compacted uint64
 	// PartsAt is the entry from which it is wrong, or from which the sides differ.
 	PartsAt uint64
-	Terms   []Mark
+	Terms   []TermStart
 	Starts  []uint64
 	// Snapshots are those it took, and Received those it got from a leader.
 	Snapshots, Received []uint64
 }
 
-// Mark is the first entry of a term.
-type Mark struct{ Index, Term uint64 }
+// TermStart is the first entry of a term.
+type TermStart struct{ Index, Term uint64 }
 
 // NewFullReport adds to a comparison. sums has the SHA-256 of each file.
 func NewFullReport(
@@ -93,7 +93,7 @@ func (v *view) lane(m *incident.Member, comparison *Comparison) Lane {
 	}
 	for _, stretch := range m.Log.Stretches {
 		if stretch.First <= m.Log.CommittedTo && (len(l.Terms) == 0 || stretch.Term != l.Terms[len(l.Terms)-1].Term) {
-			l.Terms = append(l.Terms, Mark{stretch.First, stretch.Term})
+			l.Terms = append(l.Terms, TermStart{stretch.First, stretch.Term})
 		}
 	}
 	for _, event := range m.Events {

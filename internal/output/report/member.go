@@ -125,6 +125,9 @@ func (v *view) member(m *incident.Member) Member {
 	}
 	if m.HasState() {
 		row.CompactRevision, row.ConsistentIndex = &m.DB.State.FinishedCompaction, &m.DB.State.ConsistentIndex
+		if m.HasDeltas() {
+			row.ConsistentIndex = nil
+		}
 		row.AuthRevision = prose.Known(m.DB.State.Auth.Revision)
 	}
 	if m.HasHead() {
@@ -140,6 +143,8 @@ func sourceOf(m *incident.Member) string {
 	switch {
 	case m.Files.Digest != nil:
 		return "digest"
+	case m.Chain != nil && len(m.Files.Chain.Deltas) > 0:
+		return "chain"
 	case m.IsDataDir, m.LacksDB, m.DB != nil && m.Log != nil:
 		return "data-dir"
 	case m.DB == nil:

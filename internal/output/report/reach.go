@@ -13,6 +13,14 @@ func (c *WALCheck) IsWholeLog() bool {
 	return c.FirstIndex != nil && *c.LastIndex-*c.FirstIndex+1 >= c.AppliedEntries
 }
 
+// CheckedEntries is how many of the AppliedEntries were checked.
+func (c *WALCheck) CheckedEntries() uint64 {
+	if c.FirstIndex == nil {
+		return 0
+	}
+	return min(*c.LastIndex-*c.FirstIndex+1, c.AppliedEntries)
+}
+
 // HasManyOpen reports whether so many outcomes are unproved that "all was checked" would mislead.
 func (c *WALCheck) HasManyOpen() bool { return c.UnprovedOutcomes*4 > c.AppliedEntries }
 

@@ -66,7 +66,7 @@ func NewRecovery(
 		NeedsChoice: course.Base == nil, BothSidesWrote: course.BothSidesWrote(),
 		Keep: keptNames(course), Rebuild: crosscheck.Names(course.Bad), LooksLive: crosscheck.Names(course.Live),
 		Causes: v.causes(diagnosis), Starts: v.starts(diagnosis, course), Choices: []Choice{}, Snapshot: snapshot,
-		Distribution: distributionOf(course.Distribution), Notes: v.allNotes(),
+		Distribution: distributionOf(course.Distribution), Notes: v.allNotes(chainNotes(course.State)...),
 	}
 	for _, choice := range course.Choices {
 		r.Choices = append(r.Choices, v.choice(choice, choice == course.Kept))

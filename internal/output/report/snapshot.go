@@ -69,6 +69,21 @@ func NewSnapshot(in *incident.Incident, state *recovery.State, path string, trai
 	}
 }
 
+// chainNotes say what deltas do not record.
+func chainNotes(state *recovery.State) (notes []string) {
+	if state == nil || state.Source.Kind != recovery.Deltas {
+		return nil
+	}
+	if count := state.UnrecordedLeases; count > 0 {
+		notes = append(notes, fmt.Sprintf("Deltas record no TTL, so that of %s is a guess: the longest that the full "+
+			"snapshot has under the same prefix, or else %d seconds.", prose.Count(count, "lease"), recovery.FallbackTTL))
+	}
+	if len(state.Auth.Users) > 0 {
+		notes = append(notes, "Deltas record no users or roles, so those are the full snapshot's.")
+	}
+	return notes
+}
+
 func sourceText(state *recovery.State) string {
 	source, text := state.Source, "an empty store"
 	switch source.Kind {
@@ -88,6 +103,8 @@ func sourceText(state *recovery.State) string {
 		}
 	case recovery.Remains:
 		text = "what can be read of the db of " + source.Member.Name
+	case recovery.Deltas:
+		text = fmt.Sprintf("the full snapshot of %s at revision %d, and its deltas", source.Member.Name, source.Start.Keys.Revision)
 	case recovery.EmptyStore:
 	}
 	if fillers := slices.Sorted(slices.Values(crosscheck.Names(source.Fillers))); len(fillers) > 0 {

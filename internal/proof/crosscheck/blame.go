@@ -37,6 +37,10 @@ func (c *Comparison) blame() {
 		c.blameCopy(pair, pair.A)
 		c.blameCopy(pair, pair.B)
 	}
+	for _, pair := range c.Pairs {
+		pair.blameDeltas(pair.A)
+		pair.blameDeltas(pair.B)
+	}
 	for _, m := range c.Members {
 		if m.Blame != nil {
 			m.Blame.CopiedAt = receivedWith(m, cmp.Or(m.Blame.Entry.Index, m.Blame.Among.Last))
@@ -81,6 +85,20 @@ func (p *Pair) blameReplayOverBase(m *Member) {
 		at := proof.At(p.Split.Revision, repeated)
 		fault := logcheck.Fault{Kind: logcheck.Repeated, At: at, Entry: describeFrom(m, repeated), Count: base - before}
 		m.Blame = &Blame{Fault: fault, InBase: true}
+	}
+}
+
+// blameDeltas catches a chain that parts from a peer at a revision which the peer's log has made. Deltas have
+// no index, so it takes the full snapshot to rule out a restore between the two.
+func (p *Pair) blameDeltas(m *Member) {
+	peer := p.Other(m)
+	if !m.HasDeltas() || m.Blame != nil || p.Split == nil || !p.Split.IsExact() || peer.OwnLog() == nil || peer.Blame != nil {
+		return
+	}
+	full, index := m.Chain.Full, peer.Alignment().Index(p.Split.Revision)
+	isOnLog := peer.Alignment().Revision(full.State.ConsistentIndex) == full.History.Head
+	if index != 0 && (isOnLog || !p.MaySpanRestore()) {
+		m.Blame = &Blame{Fault: logcheck.Fault{Kind: logcheck.Departed, At: proof.At(p.Split.Revision, index)}}
 	}
 }
 

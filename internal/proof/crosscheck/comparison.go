@@ -69,6 +69,8 @@ type Comparison struct {
 	Groups [][]*Member
 
 	options Options
+	// settled is how many members come from an earlier comparison: see With.
+	settled int
 }
 
 // Options adjust Compare.
@@ -93,14 +95,47 @@ func Compare(ctx context.Context, checked []Checked, options Options) (*Comparis
 			c.Pairs = append(c.Pairs, &Pair{A: a, B: b})
 		}
 	}
+	c.passOverDistantBackups()
+	return c, c.compare(ctx)
+}
+
+// With returns a comparison that has one more member, as its last. It does not repeat what the others showed of
+// each other, and is safe for concurrent use.
+func (c *Comparison) With(ctx context.Context, guest Checked) (*Comparison, error) {
+	wider := &Comparison{options: c.options, settled: len(c.Members)}
+	for _, m := range c.Members {
+		host := *m
+		host.Blame, wider.Members = nil, append(wider.Members, &host)
+	}
+	wider.Members = append(wider.Members, &Member{Checked: guest, position: len(c.Members)})
+	for i, a := range wider.Members {
+		for j, b := range wider.Members[i+1:] {
+			var pair Pair
+			if wider.isSettled(a, b) {
+				pair = *c.Pair(c.Members[i], c.Members[i+1+j])
+			}
+			pair.A, pair.B = a, b
+			wider.Pairs = append(wider.Pairs, &pair)
+		}
+	}
+	return wider, wider.compare(ctx)
+}
+
+// isSettled reports whether two members, or one by itself, were done with before With.
+func (c *Comparison) isSettled(a, b *Member) bool { return max(a.position, b.position) < c.settled }
+
+func (c *Comparison) compare(ctx context.Context) error {
 	steps := []func(context.Context) error{c.comparePairs, c.checkWithPeerLogs, c.checkFromPeerDBs, c.countRevisions}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	c.doubtPasts()
 	for _, pair := range c.Pairs {
+		if c.isSettled(pair.A, pair.B) {
+			continue
+		}
 		pair.Split, pair.Control = pair.findSplit(), pair.compareControl()
 		if pair.Split == nil && pair.Relation == Forked && pair.Removal != nil {
 			pair.Split = pair.Removal.split()
@@ -111,7 +146,7 @@ func Compare(ctx context.Context, checked []Checked, options Options) (*Comparis
 		pair.Link = pair.findLink()
 	}
 	c.conclude()
-	return c, nil
+	return nil
 }
 
 func newComparison(checked []Checked) *Comparison {

@@ -22,7 +22,7 @@ type RevisionCountMismatch struct {
 // countRevisions tells lag from a member that is short of revisions for the entries that it has applied.
 func (c *Comparison) countRevisions(ctx context.Context) error {
 	for _, pair := range c.Pairs {
-		if pair.Keys == nil || pair.Keys.Differs != 0 || !pair.A.HasHead() || !pair.B.HasHead() {
+		if c.isSettled(pair.A, pair.B) || pair.Keys == nil || pair.Keys.Differs != 0 || !pair.A.HasHead() || !pair.B.HasHead() {
 			continue
 		}
 		switch pair.Relation {

@@ -1,6 +1,10 @@
 package crosscheck
 
-import "github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+import (
+	"cmp"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
+)
 
 // Kinship is what the evidence says about a common past of two different clusters.
 type Kinship struct {
@@ -106,8 +110,9 @@ func isBornApart(earlier, later *keyspace.Record, older *keyspace.History) bool 
 // canFollow reports whether writes after a revision can turn one record of a key into another. Each
 // revision raises its version by one at most.
 func canFollow(earlier, later *keyspace.Record, after int64) bool {
-	writes := later.Version - earlier.Version
-	return earlier.Same(later) || writes >= 1 && writes <= later.Revision-after
+	writes, leased := later.Version-earlier.Version, *later
+	leased.Lease = cmp.Or(later.Lease, earlier.Lease) // a restore by Gardener drops it
+	return earlier.Same(&leased) || writes >= 1 && writes <= later.Revision-after
 }
 
 // vouches reports whether a kinship allows the newer history to be called the older one's continuation.

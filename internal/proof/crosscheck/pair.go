@@ -50,6 +50,8 @@ type Pair struct {
 	Link          Link
 	// IsGarbled is set in place of a Split that damage to a db explains.
 	IsGarbled bool
+	// IsPassedOver is set for two of many backups that were not compared, because others lie between them.
+	IsPassedOver bool
 
 	// gapReplay is the check of the later db from the earlier, if one stops before the other's
 	// compaction point and a log leads from one to the other.
@@ -87,8 +89,15 @@ func (p *Pair) byProgress() (behind, ahead *Member) {
 func (c *Comparison) comparePairs(ctx context.Context) error {
 	return parallel.For(ctx, len(c.Pairs), func(ctx context.Context, i int) error {
 		p := c.Pairs[i]
+		if p.IsPassedOver || c.isSettled(p.A, p.B) {
+			return nil
+		}
+		compare := keyspace.Compare
+		if p.A.Chain != nil || p.B.Chain != nil {
+			compare = keyspace.CompareButLeases // Gardener restores and compacts by such a replay
+		}
 		if p.A.HasKeys() && p.B.HasKeys() {
-			p.Keys = new(keyspace.Compare(p.A.DB.History, p.B.DB.History))
+			p.Keys = new(compare(p.A.DB.History, p.B.DB.History))
 		}
 		// Indexes of different clusters have nothing to do with each other.
 		if p.A.ID() != 0 && p.B.ID() != 0 && !p.isOtherCluster() {

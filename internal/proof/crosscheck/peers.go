@@ -55,7 +55,7 @@ func (c *Comparison) check(ctx context.Context, m *Member, options logcheck.Opti
 
 // checkWithPeerLogs checks again, with its peers' logs, each db that its own log leaves partly unchecked.
 func (c *Comparison) checkWithPeerLogs(ctx context.Context) error {
-	for _, m := range c.Where(isCheckable) {
+	for _, m := range c.Where(func(m *Member) bool { return isCheckable(m) && !c.isSettled(m, m) }) {
 		check := c.extendLogOf
 		if m.OwnLog() == nil || m.Log.Last() == 0 {
 			check = c.findLogFor
@@ -168,10 +168,10 @@ func (c *Comparison) checkFromPeerDBs(ctx context.Context) error {
 
 func (c *Comparison) checkFromPeerDB(ctx context.Context, m, peer *Member) error {
 	switch pair := c.Pair(m, peer); {
-	case pair == nil || m.Best().HasKnownStart() || !isSound(peer):
+	case pair == nil || pair.Keys == nil || c.isSettled(m, peer) || m.Best().HasKnownStart() || !isSound(peer) || m.HasDeltas():
 	case pair.mayBeBaseOf(m):
 		return c.replayFromBase(ctx, pair, m)
-	case pair.Relation != SameLog && pair.Relation != Unknown:
+	case pair.Relation != SameLog && pair.Relation != Unknown || peer.HasDeltas():
 	case peer.DB.History.Head < m.DB.History.Compacted:
 		return c.replayAcrossGap(ctx, pair, m)
 	case pair.Keys.Differs != 0 && pair.Relation == SameLog && !isLocatedBy(m.Best(), pair.Keys.Differs):

@@ -1,0 +1,102 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/backup"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
+)
+
+// Backups prints a row for each. With a limit, it leaves out the oldest of those that say nothing new.
+func (p *Text) Backups(doc *report.Backups, limit int, next string) {
+	p.headline("BACKUPS", doc.Summary)
+	p.blank()
+	rows, leftOut := slices.Clone(doc.Backups), 0
+	for i := 0; limit > 0 && len(rows) > limit && i < len(rows); {
+		if isRoutine(rows[i], doc) {
+			rows, leftOut = slices.Delete(rows, i, i+1), leftOut+1
+		} else {
+			i++
+		}
+	}
+	p.table("  ", backupTable(rows, doc))
+	if leftOut > 0 {
+		p.line("  ... and " + prose.Count(leftOut, "older sound one") + "; --limit 0 lists all")
+	}
+	p.blank()
+	for _, b := range doc.Backups {
+		for _, mark := range b.Marks {
+			label := map[string]string{"restored": "Restored", "other-cluster": "Other cluster", "keys-fell": "Fall in keys"}[mark.Code]
+			p.row(label, b.Name+": "+mark.Message)
+		}
+	}
+	if doc.Key != nil {
+		p.row("Key", append([]string{doc.Key.Text()}, doc.KeyHistory...)...)
+	}
+	if len(doc.Clusters) > 1 {
+		var clusters []string
+		for _, c := range doc.Clusters {
+			clusters = append(clusters, fmt.Sprintf("%d: %s", c.Number, clusterText(c)))
+		}
+		p.row("Clusters", clusters...)
+	} else if len(doc.Clusters) == 1 {
+		p.row("Cluster", clusterText(doc.Clusters[0]))
+	}
+	p.row("Notes", doc.Notes...)
+	p.end(next)
+}
+
+func clusterText(c report.Cluster) string {
+	text := prose.Pick(len(c.Members), "member ", "members ") + prose.And(c.Members)
+	if len(c.Members) == 0 {
+		text = "no members recorded"
+	}
+	if c.ID != nil {
+		text = "ID " + *c.ID + ", " + text
+	}
+	return text + "."
+}
+
+func isRoutine(b report.Backup, doc *report.Backups) bool {
+	isChosen := slices.ContainsFunc(doc.Restore, func(r report.Restore) bool { return r.Backup != nil && *r.Backup == b.Name })
+	isInDoubt := b.Ground == backup.Disagrees || b.Ground == backup.Unread
+	hasChanged := b.KeyChanged != nil && *b.KeyChanged
+	return b.Status != backup.Bad && !isInDoubt && !isChosen && !hasChanged && len(b.Marks) == 0
+}
+
+func backupTable(backups []report.Backup, doc *report.Backups) [][]string {
+	rows := [][]string{{"backup", "time (UTC)", "cluster", "revision", "size", "keys", "key", "status"}}
+	hasTimes := false
+	for _, b := range backups {
+		date, clock, _ := parts(b.When())
+		when := prose.Sentences(date, clock)
+		if when == "" && b.NamedTime != nil {
+			when = strings.NewReplacer("T", " ", "Z", "").Replace(*b.NamedTime)
+		}
+		key, status := "?", string(b.Status)
+		if b.HoldsKey != nil {
+			key = map[bool]string{true: "rev " + shown(b.KeyRevision), false: "no"}[*b.HoldsKey]
+		}
+		if hasTimes = hasTimes || when != ""; b.Status == backup.Bad {
+			status = "BAD"
+		}
+		rows = append(rows, []string{
+			b.Name, cmp.Or(when, "-"), shown(b.Cluster), shown(b.Revision), prose.Size(b.Size), shown(b.LiveKeys), key, status + ": " + b.Reason,
+		})
+	}
+	return withoutColumns(rows, map[string]bool{"time (UTC)": !hasTimes, "cluster": len(doc.Clusters) < 2, "key": doc.Key == nil})
+}
+
+// withoutColumns drops those whose heading is set in isDropped.
+func withoutColumns(rows [][]string, isDropped map[string]bool) [][]string {
+	for column, heading := range slices.Backward(slices.Clone(rows[0])) {
+		for i := 0; i < len(rows) && isDropped[heading]; i++ {
+			rows[i] = slices.Delete(rows[i], column, column+1)
+		}
+	}
+	return rows
+}

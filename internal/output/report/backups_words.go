@@ -1,0 +1,183 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/backup"
+	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof"
+)
+
+// reasonOf is a clause that says why a backup has its status.
+func reasonOf(b *backup.Backup) string {
+	sound := "sound"
+	if !b.HasChecksum {
+		sound = "sound, though it has no checksum"
+	}
+	switch b.Ground {
+	case backup.FitsLog:
+		return "fits the log of " + b.Other
+	case backup.IsPastOf:
+		return b.Other + " had the same keys"
+	case backup.Damaged, backup.Unread:
+		return damageOf(b)
+	case backup.Departs:
+		return departureOf(b)
+	case backup.Disagrees:
+		return prose.Sentences("disagrees with "+b.Other, placeOf(b.At)) + ", and no log shows which is wrong"
+	case backup.BeforeLogs:
+		return sound + "; older than every log"
+	case backup.AfterLogs:
+		return sound + "; newer than the copy of " + b.Other
+	case backup.OtherLog:
+		return sound + "; the logs are of another cluster, or a restore lies between"
+	case backup.NotVouched:
+		return sound + "; the logs prove too little of it"
+	default:
+	}
+	if link := b.Succession; link != nil && link.Kind == backup.Continues {
+		return sound + "; continues " + link.Earlier.Name
+	}
+	return sound
+}
+
+func placeOf(at proof.Location) string {
+	if at.Revision == 0 {
+		return ""
+	}
+	return diagnose.Place(at)
+}
+
+func damageOf(b *backup.Backup) string {
+	if b.Problem != nil {
+		return strings.Replace(b.Problem.Cause, "the archive", "the file", 1)
+	} else if len(b.Faults) == 0 {
+		return "its revision cannot be read"
+	}
+	switch fault := b.Faults[0]; fault.Code {
+	case diagnose.SnapshotChecksum:
+		return "fails its SHA-256"
+	case diagnose.DBMissing:
+		return "has no full snapshot"
+	default:
+		message := strings.TrimSuffix(fault.Message, ".")
+		return strings.TrimPrefix(strings.TrimPrefix(message, "In the db of "+b.Name+", "), "In "+b.Name+", ")
+	}
+}
+
+func departureOf(b *backup.Backup) string {
+	if len(b.Faults) == 0 {
+		return "lacks a lease that its keys are on"
+	}
+	what := map[diagnose.Code]string{
+		diagnose.EntrySkipped: "lacks a committed write", diagnose.EntryAppliedTwice: "has a write twice",
+		diagnose.RecordAltered: "has an altered record", diagnose.LeaseMismatch: "has other leases than the log dictates",
+	}[b.Faults[0].Code]
+	if what == "" {
+		what = "departs from the log"
+	}
+	return prose.Sentences(what, placeOf(b.At))
+}
+
+// tally returns "5 good, 2 bad and 1 unknown."
+func tally(backups []*backup.Backup) string {
+	counts := map[backup.Status]int{}
+	for _, b := range backups {
+		counts[b.Status()]++
+	}
+	var parts []string
+	for _, status := range []backup.Status{backup.Good, backup.Bad, backup.Unknown} {
+		if counts[status] > 0 {
+			parts = append(parts, fmt.Sprint(counts[status], " ", status))
+		}
+	}
+	return prose.And(parts) + "."
+}
+
+// lostTime is false if either end has no time, or if the times are too vague to differ.
+func lostTime(choice *backup.Choice) (time.Duration, bool) {
+	from, until := choice.Backup.When, choice.Loss.Until
+	if !from.IsKnown() || !until.IsKnown() {
+		return 0, false
+	}
+	lost := max(until.Time().Sub(from.Time()), 0)
+	return lost, max(from.Error(), until.Error()) <= max(lost/2, time.Minute)
+}
+
+func restoreOf(choice *backup.Choice) Restore {
+	r := Restore{Cluster: choice.Cluster.Number}
+	if choice.Backup != nil {
+		r.Backup = &choice.Backup.Name
+	}
+	loss := choice.Loss
+	if loss == nil {
+		return r
+	}
+	if r.Against = &loss.Against; loss.Keys >= 0 {
+		r.LostKeys, r.LostRevisions = &loss.Keys, new(max(loss.Revisions, 0))
+	}
+	if lost, isKnown := lostTime(choice); isKnown {
+		r.LostSeconds = new(math.Round(lost.Seconds()))
+	}
+	return r
+}
+
+// adviceOf is the sentence that says which backup to restore, and what that loses.
+func adviceOf(choice *backup.Choice, isOneOfSeveral bool) string {
+	start, b := "Restore ", choice.Backup
+	if isOneOfSeveral {
+		start = fmt.Sprintf("For cluster %d, restore ", choice.Cluster.Number)
+	}
+	if b == nil {
+		return start + "none as it is; recover may save what is left of one."
+	}
+	why := "the newest good one"
+	switch {
+	case b.Status() == backup.Good:
+	case b.Ground == backup.Disagrees:
+		why = "the newest sound one, only if you must: it disagrees with " + b.Other
+	case choice.NewerSound > 0:
+		why = "the newest from before they disagree"
+	default:
+		why = "the newest sound one, which no log proves"
+	}
+	newer := ""
+	if count := choice.NewerSound; count > 0 {
+		newer = fmt.Sprintf("%s %s sound, but not proved.", prose.Count(count, "newer one"), prose.Pick(count, "is", "are"))
+	}
+	return prose.Sentences(fmt.Sprintf("%s%s, %s; that loses %s.", start, b.Name, why, lossText(choice)), newer)
+}
+
+func lossText(choice *backup.Choice) string {
+	loss, b := choice.Loss, choice.Backup
+	switch {
+	case loss == nil && b.When.IsKnown():
+		return "what was written after about " + prose.Time(b.When.Time())
+	case loss == nil:
+		return fmt.Sprintf("what was written after revision %d", b.Revision)
+	case loss.Revisions <= 0 && loss.Entries == 0 && loss.Keys <= 0:
+		return "nothing that " + loss.Against + " has"
+	}
+	text := prose.Count(loss.Revisions, "revision")
+	if loss.Entries > 0 {
+		text = "up to " + prose.Count(loss.Entries, "write")
+	} else if loss.Revisions <= 0 {
+		text = "other writes"
+	}
+	text += " that " + loss.Against + " has"
+	var details []string
+	if lost, isKnown := lostTime(choice); isKnown {
+		details = append(details, "about "+prose.About(lost))
+	}
+	if loss.Keys >= 0 {
+		details = append(details, prose.Count(loss.Keys, "key")+" changed")
+	}
+	if len(details) > 0 {
+		text += " (" + strings.Join(details, ", ") + ")"
+	}
+	return text
+}

@@ -89,6 +89,15 @@ func (db *DB) readBuckets(ctx context.Context) error {
 // PageSize is the size of a page in bytes, or 0 if the file has nothing of bbolt about it.
 func (db *DB) PageSize() int64 { return db.file.PageSize }
 
+// Size is where the last allocated page ends. etcd reports this as the db's size, and holds it against its quota.
+// The file can be longer. It is 0 if no meta page is usable.
+func (db *DB) Size() int64 {
+	if current := db.file.Current(); current.Valid {
+		return int64(min(current.HighWater, db.file.Pages())) * db.file.PageSize
+	}
+	return 0
+}
+
 // IsForeign reports whether this is a sound bbolt file of some program other than etcd.
 func (db *DB) IsForeign() bool {
 	known := 0

@@ -50,7 +50,7 @@ type command struct {
 func commands() []*command {
 	return []*command{
 		compareCommand(), verifyCommand(), inspectCommand(), timelineCommand(), diffCommand(),
-		walCommand(), getCommand(), digestCommand(), recoverCommand(), undeleteCommand(), backupsCommand(),
+		walCommand(), getCommand(), digestCommand(), recoverCommand(), undeleteCommand(), backupsCommand(), usageCommand(),
 	}
 }
 

@@ -22,6 +22,7 @@ type (
 )
 
 var documents = map[string]reflect.Type{
+	"usage":   reflect.TypeFor[report.Space](),
 	"compare": reflect.TypeFor[report.Comparison](), "verify": reflect.TypeFor[report.Verification](),
 	"inspect": reflect.TypeFor[report.Inspection](), "diff": reflect.TypeFor[report.Diff](),
 	"election": reflect.TypeFor[report.Election](), "recover": reflect.TypeFor[report.Recovery](),

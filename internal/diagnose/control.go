@@ -159,6 +159,9 @@ func (d *diagnosis) alarms() {
 			if member.AlarmName(alarm.Type) == "CORRUPT" && d.verdict == Consistent && len(d.Pairs) > 0 {
 				f.Proof = "The members examined here give it no support."
 			}
+			if member.AlarmName(alarm.Type) == "NOSPACE" {
+				f.Next = "Run usage to see what filled the db, and what would free it."
+			}
 			found = append(found, f)
 		}
 		return found

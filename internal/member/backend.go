@@ -33,6 +33,8 @@ type Backend struct {
 	Salvaged *keyspace.History // nil if there is none
 	Store    *bolt.DB          // nil for a digest
 	Scan     bolt.Scan         // that read the History
+	// Managers has those of each record of the History, if they were asked for.
+	Managers Managers
 	// Source marks the records whose values are read from this file.
 	Source uint16
 }

@@ -156,3 +156,14 @@ func (p *Policy) Aliases() map[string]string {
 	}
 	return originals
 }
+
+// Resource is Kind as kubectl takes it: "configmaps" or "widgets.example.com".
+func (p *Policy) Resource(ref kube.Ref) string {
+	if ref.IsCustom() {
+		return p.Kind(ref)
+	}
+	if ref.Group == "" {
+		return ref.Resource
+	}
+	return ref.Resource + "." + Printable(ref.Group)
+}

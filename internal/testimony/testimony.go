@@ -60,6 +60,8 @@ type Run struct {
 	Commit, LastIndex uint64
 	HasPosition       bool
 	Fatal             *Fatal
+	// Quota is that of the backend in bytes, and negative if it is turned off.
+	Quota int64
 	// HasLocalTimes is set if its times state no zone. East is what MoveToZone has made of that.
 	HasLocalTimes bool
 	East          time.Duration

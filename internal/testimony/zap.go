@@ -21,6 +21,7 @@ type zapLine struct {
 	Exceeded                     string `json:"exceeded-duration"`
 	Commit                       uint64 `json:"commit-index"`
 	Applied                      uint64 `json:"local-member-applied-index"`
+	Quota                        int64  `json:"quota-size-bytes"`
 	Incoming                     uint64 `json:"incoming-leader-snapshot-index"`
 }
 
@@ -30,18 +31,22 @@ const (
 )
 
 var zapMessages = map[string]func(*statement, *zapLine){
-	"starting an etcd server":        func(s *statement, z *zapLine) { s.start(z.Version, z.Name) },
-	"starting local member":          func(*statement, *zapLine) {},
-	"restarting local member":        func(s *statement, z *zapLine) { s.restart(z.Commit) },
-	"ready to serve client requests": func(s *statement, _ *zapLine) { s.run.isStarting = false },
-	"received signal; shutting down": func(s *statement, _ *zapLine) { s.stop() },
-	"closing etcd server":            func(s *statement, _ *zapLine) { s.stop() },
-	"triggering snapshot":            func(s *statement, z *zapLine) { s.reach(AtIndex, z.Applied, "", true) },
-	"compact tree index":             func(s *statement, z *zapLine) { s.reach(AtCompaction, z.Revision, "", true) },
-	"created a new WAL segment":      func(s *statement, z *zapLine) { s.cutSegment(z.Path) },
-	"apply request took too long":    func(s *statement, z *zapLine) { s.applied(z.Request, z.Took) },
-	"slow fdatasync":                 func(s *statement, z *zapLine) { s.slowDisk(z.Took) },
-	heartbeatMessage:                 func(s *statement, z *zapLine) { s.slowDisk(z.Exceeded) },
+	"starting an etcd server":                       func(s *statement, z *zapLine) { s.start(z.Version, z.Name) },
+	"starting local member":                         func(*statement, *zapLine) {},
+	"restarting local member":                       func(s *statement, z *zapLine) { s.restart(z.Commit) },
+	"ready to serve client requests":                func(s *statement, _ *zapLine) { s.run.isStarting = false },
+	"received signal; shutting down":                func(s *statement, _ *zapLine) { s.stop() },
+	"closing etcd server":                           func(s *statement, _ *zapLine) { s.stop() },
+	"triggering snapshot":                           func(s *statement, z *zapLine) { s.reach(AtIndex, z.Applied, "", true) },
+	"compact tree index":                            func(s *statement, z *zapLine) { s.reach(AtCompaction, z.Revision, "", true) },
+	"created a new WAL segment":                     func(s *statement, z *zapLine) { s.cutSegment(z.Path) },
+	"apply request took too long":                   func(s *statement, z *zapLine) { s.applied(z.Request, z.Took) },
+	"slow fdatasync":                                func(s *statement, z *zapLine) { s.slowDisk(z.Took) },
+	heartbeatMessage:                                func(s *statement, z *zapLine) { s.slowDisk(z.Exceeded) },
+	"enabled backend quota":                         noteQuota,
+	"enabled backend quota with default value":      noteQuota,
+	"message exceeded backend quota; raising alarm": noteQuota,
+	"disabled backend quota":                        noteQuota,
 	"applying snapshot": func(s *statement, z *zapLine) {
 		s.catchUp()
 		s.reach(AtIndex, z.Incoming, "", false)
@@ -52,6 +57,8 @@ var zapMessages = map[string]func(*statement, *zapLine){
 		}
 	},
 }
+
+func noteQuota(s *statement, z *zapLine) { s.run.Quota = z.Quota }
 
 var (
 	traceMessage  = regexp.MustCompile(`^trace\[\d+\] (put|transaction|range|delete_range)$`)

@@ -126,7 +126,9 @@ func (l *loader) readHistory(ctx context.Context, b *member.Backend, t *turn) er
 			stream.Add(stored)
 		}
 		if l.wants(stored) {
-			fill(builder.Add(stored.Key), stored, b.Source)
+			if fill(builder.Add(stored.Key), stored, b.Source); l.WithManagers {
+				b.Managers.Add(stored.Value)
+			}
 		}
 		return nil
 	})

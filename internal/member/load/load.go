@@ -22,6 +22,8 @@ type Options struct {
 	AskEtcd bool
 	// SkipChecksum takes a saved snapshot's SHA-256 on trust, for one that has been checked before.
 	SkipChecksum bool
+	// WithManagers fills in Backend.Managers.
+	WithManagers bool
 	// NoSharing makes every member decode all of its records.
 	NoSharing bool
 }
@@ -43,7 +45,7 @@ func Members(
 	turns := newTurns(len(files))
 	return parallel.For(ctx, len(files), func(ctx context.Context, i int) error {
 		l := &loader{Options: options, files: files[i], table: table, turn: turns[i]}
-		if options.NoSharing {
+		if options.NoSharing || options.WithManagers {
 			l.turn = alone()
 		}
 		defer l.turn.end()

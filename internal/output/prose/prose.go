@@ -50,6 +50,11 @@ func Span[N int64 | uint64](singular string, first, last N) string {
 // Size returns "1.5 MiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
+// Percent returns "42%".
+func Percent(part, whole int64) string {
+	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, 1)))
+}
+
 // ID returns a member, cluster or lease ID as etcdctl prints it.
 func ID[N int64 | uint64](id N) string { return fmt.Sprintf("%x", uint64(id)) }
 

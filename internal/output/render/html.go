@@ -14,6 +14,8 @@ import (
 var (
 	//go:embed report.html
 	pageTemplate string
+	//go:embed table.html
+	tableTemplate string
 	//go:embed report.css
 	pageStyle string
 	//go:embed report.js
@@ -43,7 +45,7 @@ func HTML(out io.Writer, a *report.FullReport) error {
 		"prefixTable": prefixTable, "factsTable": factsTable,
 		"membershipTable": membershipTable, "eventTable": eventTable,
 		"checksumTable": checksumTable, "beganText": beganText, "asOfTexts": asOfTexts, "impactTexts": impactTexts,
-	}).Parse(pageTemplate)
+	}).Parse(tableTemplate + pageTemplate)
 	if err != nil {
 		return err
 	}

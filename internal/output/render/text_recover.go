@@ -41,18 +41,22 @@ func (p *Text) Recovery(r *report.Recovery) {
 	if slices.ContainsFunc(r.Steps, func(step procedure.Step) bool { return len(step.Commands) > 0 }) {
 		p.row("Distribution", r.Distribution.Reason)
 	}
-	if len(r.Steps) > 0 {
+	p.steps(r.Steps)
+	p.blank()
+	p.row("Notes", r.Notes...)
+	p.line("Nothing was run, and no input file was changed.")
+}
+
+func (p *Text) steps(steps []procedure.Step) {
+	if len(steps) > 0 {
 		p.blank()
 	}
-	for i, step := range r.Steps {
+	for i, step := range steps {
 		p.hang(fmt.Sprintf("%d. ", i+1), step.Text)
 		for _, command := range slices.Concat(step.Commands, step.EtcdFlags) {
 			p.command(command)
 		}
 	}
-	p.blank()
-	p.row("Notes", r.Notes...)
-	p.line("Nothing was run, and no input file was changed.")
 }
 
 // causes prints what several members have in common only once.

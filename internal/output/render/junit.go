@@ -87,9 +87,10 @@ func JUnitOfBackups(out io.Writer, doc *report.Backups) error {
 	cases := []junitCase{verdictCase(doc.Verdict, doc.Summary)}
 	for _, b := range doc.Backups {
 		c := junitCase{Name: b.Name, Output: b.Reason}
-		if b.Status == backup.Bad {
+		switch b.Status {
+		case backup.Bad:
 			c.Failure = &junitOutcome{Message: b.Reason, Type: string(b.Ground)}
-		} else if b.Status == backup.Unknown {
+		case backup.Unknown:
 			c.Skipped = &junitOutcome{Message: b.Reason}
 		}
 		cases = append(cases, c)

@@ -80,12 +80,11 @@ func PrometheusOfBackups(out io.Writer, doc *report.Backups) error {
 	m := &metrics{command: "backups"}
 	m.verdict(doc.Verdict)
 	byStatus := map[string]int64{string(backup.Good): 0, string(backup.Bad): 0, string(backup.Unknown): 0}
+	byGround := map[backup.Ground]int64{}
 	var good, sound map[string]int64
-	disagreeing := int64(0)
 	for _, b := range doc.Backups {
-		if byStatus[string(b.Status)]++; b.Ground == backup.Disagrees {
-			disagreeing++
-		}
+		byStatus[string(b.Status)]++
+		byGround[b.Ground]++
 		if b.Status == backup.Good {
 			good = timestampOf(b)
 		}
@@ -94,10 +93,11 @@ func PrometheusOfBackups(out io.Writer, doc *report.Backups) error {
 		}
 	}
 	m.gauge("backups", "Backups by status.", "status", byStatus)
-	m.single("disagreeing_backups", "Backups that disagree with a member or a backup, where no log shows which is wrong.", disagreeing)
+	m.single("disagreeing_backups", "Backups that disagree with a member or a backup, where no log shows which is wrong.", byGround[backup.Disagrees])
+	m.single("unread_backups", "Files that could not be read, and so were not judged.", byGround[backup.Unread])
 	m.single("witnesses", "Members whose logs judged the backups.", int64(len(doc.Witnesses)))
 	m.gauge("newest_good_backup_timestamp_seconds", "When the newest good backup was taken.", "source", good)
-	m.gauge("newest_sound_backup_timestamp_seconds", "When the newest backup that is not bad was taken.", "source", sound)
+	m.gauge("newest_sound_backup_timestamp_seconds", "When the newest backup that was read and is not bad was taken.", "source", sound)
 	_, err := io.WriteString(out, m.text.String())
 	return err
 }

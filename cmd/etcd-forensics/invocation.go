@@ -212,7 +212,7 @@ func (s *invocation) note(text string) {
 
 func (s *invocation) page() *render.Text {
 	return &render.Text{
-		Out: s.result, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+		Out: s.result, Limit: s.limit, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 	}
 }
 

@@ -29,6 +29,7 @@ type diagnosis struct {
 	findings []Finding
 	verdict  Verdict
 	damaged  map[*incident.Member]bool
+	linked   map[*incident.Member][]*incident.Member
 	starts   map[*incident.Member]Startup
 }
 
@@ -115,7 +116,7 @@ func (d *diagnosis) has(code Code, m *incident.Member) bool {
 	})
 }
 
-func names(members []*incident.Member) string { return prose.And(crosscheck.Names(members)) }
+func names(members []*incident.Member) string { return prose.Names(crosscheck.Names(members)) }
 
 func (d *diagnosis) summary() string {
 	var headlines, stops []string
@@ -173,6 +174,8 @@ func (d *diagnosis) advice() string {
 		return ""
 	case len(sound) > 1 && len(d.forcedHolders()) > 0:
 		return "Only " + names(d.forcedHolders()) + " kept what --force-new-cluster cut from the log."
+	case len(sound) > 1 && len(d.Series()) > 3 && !slices.ContainsFunc(d.Members, isServer):
+		return "The evidence cannot say which side to keep; backups names the newest from before they part."
 	case len(sound) > 1:
 		return "The evidence cannot say which side to keep."
 	}
@@ -181,6 +184,9 @@ func (d *diagnosis) advice() string {
 		kept = slices.DeleteFunc(kept, func(m *incident.Member) bool { return !isServer(m) })
 	}
 	advice := "Keep " + prose.Or(crosscheck.Names(kept)) + "."
+	if len(kept) > 2 && !slices.ContainsFunc(d.Members, isServer) {
+		advice = "Run backups to see which one to restore."
+	}
 	if !slices.ContainsFunc(kept, isServer) && slices.ContainsFunc(d.Members, isServer) {
 		return "Only a backup is sound, and recover may find newer data than it has."
 	}

@@ -2,12 +2,9 @@ package diagnose
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/release"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
-	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -18,10 +15,8 @@ func (d *diagnosis) remarks() {
 		if m.Log != nil {
 			d.logRemarks(m)
 		}
-		if m.HasHead() && !d.IsWrong(m) && !d.has(DBBehindSnapshot, m) {
-			d.lag(m)
-		}
 	}
+	d.lags()
 	d.oncePerMessage(func(m *incident.Member) []Finding {
 		var found []Finding
 		if state := m.DB.State; state.ScheduledCompaction > state.FinishedCompaction && m.Blame == nil {
@@ -71,47 +66,6 @@ func (d *diagnosis) logRemarks(m *incident.Member) {
 		d.add(Finding{
 			Code: ForcedCluster, KnownBug: cite(release.ForcedClusterCutsLog, m, 0),
 			Message: "The db of " + m.Name + " holds writes that --force-new-cluster cut from its log.",
-		}, m)
-	}
-}
-
-func (d *diagnosis) lag(m *incident.Member) {
-	head, ahead, level := m.DB.History.Head, m, false
-	for peer, pair := range d.PairsOf(m) {
-		if pair.Disagrees() || !peer.HasHead() || d.IsWrong(peer) {
-			continue
-		}
-		mayBeForked := pair.Removal != nil && pair.Link != crosscheck.ByComparison
-		if pair.Link >= crosscheck.ByPast && !mayBeForked && peer.DB.History.Head > ahead.DB.History.Head {
-			ahead = peer
-		}
-		level = level || m.Log != nil && peer.Applied() >= m.Log.CommittedTo
-	}
-	var parts []string
-	if m.DB.Received {
-		parts = append(parts, fmt.Sprintf(
-			"%s had received a db from the leader (%s), which etcd swaps in at start. That file was examined.",
-			m.Name, d.policy.File(m.DB.File)))
-	}
-	pending := m.OwnLog() != nil && mayWriteBy(m, m.Log.CommittedTo)
-	if ahead != m {
-		behind := fmt.Sprintf("%s is %s behind %s",
-			m.Name, prose.Count(ahead.DB.History.Head-head, "revision"), ahead.Name)
-		if slices.Contains(d.LinkedTo(m), ahead) {
-			behind += ", on the same history"
-		}
-		parts = append(parts, behind+".")
-	}
-	// Up to 3.4, entries that wrote nothing do not move the applied index.
-	trailsItsLog := !level && !m.Release().MayHave(release.IndexTrailsBuckets)
-	if pending && (ahead != m || trailsItsLog) {
-		parts = append(parts, fmt.Sprintf(
-			"The db of %s has applied entries up to %d; its log holds committed ones up to %d.",
-			m.Name, m.Applied(), m.Log.CommittedTo))
-	}
-	if len(parts) > 0 {
-		d.add(Finding{
-			Code: MemberLagging, Message: prose.Sentences(parts...), Witnesses: []Witness{d.recordWitness(m, head)},
 		}, m)
 	}
 }

@@ -115,7 +115,8 @@ func AtRevision(ctx context.Context, in *incident.Incident, revision int64) (Poi
 func AtOneIndex(ctx context.Context, in *incident.Incident) (Point, error) {
 	members := slices.DeleteFunc(withKeys(in), func(m *incident.Member) bool {
 		stopsEarlier := in.First != nil && m.DB.History.Head < in.First.Revision
-		return stopsEarlier && m.Blame == nil && !in.TakesASide(m)
+		isOlderBackup := stopsEarlier && m.IsBackup() && m.Applied() < in.First.Index
+		return stopsEarlier && m.Blame == nil && (isOlderBackup || !in.TakesASide(m))
 	})
 	if len(members) == 0 {
 		return Point{}, nil

@@ -39,6 +39,14 @@ func Some(words []string, total int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), total-len(shown))
 }
 
+// Names is And for members, of which there can be hundreds. It names all of any real cluster.
+func Names(names []string) string {
+	if len(names) > 7 {
+		return Some(names, len(names))
+	}
+	return And(names)
+}
+
 // Span returns "entry 4" or "entries 4 to 9".
 func Span[N int64 | uint64](singular string, first, last N) string {
 	if first == last {

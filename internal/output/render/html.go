@@ -39,7 +39,7 @@ type htmlPage struct {
 func HTML(out io.Writer, a *report.FullReport) error {
 	parsed, err := template.New("report").Funcs(template.FuncMap{
 		"verdictWord": verdictWord, "memberTable": memberTable,
-		"divergenceText": divergenceText, "findingRows": findingRows,
+		"betweenText": betweenText, "divergenceText": divergenceText, "findingRows": findingRows,
 		"findingMessage": findingMessage, "witnessTable": witnessTable,
 		"aroundTable": aroundTable, "keysText": keysText,
 		"prefixTable": prefixTable, "factsTable": factsTable,

@@ -21,6 +21,8 @@ var width = (&runewidth.Condition{}).StringWidth
 type Text struct {
 	Out   io.Writer
 	Color bool
+	// Limit shortens the lists that a document has whole; 0 means all.
+	Limit int
 	// Err is the first failure to write.
 	Err error
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -16,10 +17,11 @@ import (
 func (p *Text) Comparison(c *report.Comparison) {
 	p.headline(verdictWord(c.Verdict), prose.Sentences(c.Summary, beganText(c.FirstDivergence), c.Advice, c.ReachIfUnfaulted()))
 	p.blank()
-	p.table("  ", memberTable(c.Members))
+	p.members(c.Members, c.BetweenBackups)
 	if c.FirstDivergence != nil || len(asOfTexts(c.Members)) > 0 {
 		p.blank()
 		p.row("First divergence", divergenceText(c.FirstDivergence))
+		p.row("Among backups", betweenText(c))
 		p.row("Data as of", asOfTexts(c.Members)...)
 	}
 	p.startups(c.Members)
@@ -32,9 +34,9 @@ func (p *Text) Comparison(c *report.Comparison) {
 	}
 	p.blank()
 	if c.Verdict == diagnose.Consistent || c.Verdict == diagnose.Inconclusive {
-		p.row("Checked", c.Checked...)
+		p.row("Checked", p.few(c.Checked)...)
 	}
-	p.row("Not checked", c.NotChecked...)
+	p.row("Not checked", p.few(c.NotChecked)...)
 	p.row("Notes", c.Notes...)
 	if c.CrossCheck != nil {
 		p.row("Cross-check", *c.CrossCheck)
@@ -50,7 +52,7 @@ func (p *Text) Comparison(c *report.Comparison) {
 func (p *Text) Verification(v *report.Verification) {
 	p.headline(verdictWord(v.Verdict), prose.Sentences(v.Summary, v.ReachIfUnfaulted()))
 	p.blank()
-	p.table("  ", memberTable(v.Members))
+	p.members(v.Members, nil)
 	if texts := asOfTexts(v.Members); len(texts) > 0 {
 		p.blank()
 		p.row("Data as of", texts...)
@@ -58,9 +60,40 @@ func (p *Text) Verification(v *report.Verification) {
 	p.startups(v.Members)
 	p.findings(v.Findings)
 	p.blank()
-	p.row("Not checked", v.NotChecked...)
+	p.row("Not checked", p.few(v.NotChecked)...)
 	p.row("Notes", v.Notes...)
 	p.line("No input file was changed.")
+}
+
+// members prints their table. If it is over the limit, a run of backups that fare alike shows only its ends.
+func (p *Text) members(members []report.Member, kept []string) {
+	rows := memberTable(members)
+	isAlike := func(i, j int) bool {
+		return members[i].IsBackup() && members[j].IsBackup() && slices.Equal(rows[i+1][5:], rows[j+1][5:])
+	}
+	shown, leftOut := rows[:1:1], 0
+	for i := range members {
+		isInside := i > 0 && i+1 < len(members) && isAlike(i-1, i) && isAlike(i, i+1)
+		if p.Limit > 0 && len(members) > p.Limit && isInside && !slices.Contains(kept, members[i].Name) {
+			leftOut++
+			continue
+		}
+		if leftOut == 1 {
+			shown = append(shown, rows[i])
+		} else if leftOut > 1 {
+			shown = append(shown, []string{fmt.Sprintf("... %d more like these", leftOut)})
+		}
+		shown, leftOut = append(shown, rows[i+1]), 0
+	}
+	p.table("  ", shown)
+}
+
+// few cuts a list of paragraphs down to the limit.
+func (p *Text) few(paragraphs []string) []string {
+	if p.Limit == 0 || len(paragraphs) <= p.Limit+1 {
+		return paragraphs
+	}
+	return append(paragraphs[:p.Limit:p.Limit], fmt.Sprintf("... and %d more; --limit 0 lists all", len(paragraphs)-p.Limit))
 }
 
 func (p *Text) findings(findings []diagnose.Finding) {

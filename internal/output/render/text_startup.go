@@ -38,14 +38,14 @@ func (p *Text) startups(members []report.Member) {
 		if i == 0 || a.Remedy != "" || answers[i-1].Remedy != "" {
 			p.blank()
 		}
-		question := "Starts on " + prose.And(a.names) + "?"
+		question := "Starts on " + prose.Names(a.names) + "?"
 		switch {
 		case a.isOther && a.IsRollback:
 			// Every member has this answer, so it gets no more room than it needs.
 			p.row("Older releases", rollbackText(a.Prediction, a.names))
 			continue
 		case a.isOther:
-			question = "Upgrade " + prose.And(a.names) + "?"
+			question = "Upgrade " + prose.Names(a.names) + "?"
 		}
 		p.prediction(question, a.Prediction)
 		for _, m := range members {
@@ -88,7 +88,7 @@ func answerText(a diagnose.Prediction, isBrief bool) string {
 }
 
 func rollbackText(a diagnose.Prediction, names []string) string {
-	text := "On " + prose.And(names) + ", " + a.Reason + "."
+	text := "On " + prose.Names(names) + ", " + a.Reason + "."
 	if a.EtcdSays != "" {
 		releases := *a.Release
 		if n := len(a.Patches); n > 0 {

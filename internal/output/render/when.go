@@ -1,6 +1,8 @@
 package render
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,8 +62,15 @@ func beganText(d *report.Divergence) string {
 func asOfTexts(members []report.Member) (texts []string) {
 	var times []string
 	names := map[string][]string{}
+	backups := slices.DeleteFunc(slices.Clone(members), func(m report.Member) bool { return !m.IsBackup() || m.EstimatedTime == nil })
+	isSeries := len(backups) > 3
+	if isSeries {
+		byTime := func(a, b report.Member) int { return strings.Compare(*a.EstimatedTime, *b.EstimatedTime) }
+		texts = []string{fmt.Sprintf("%s to %s on %d backups.",
+			timeText(slices.MinFunc(backups, byTime).When()), timeText(slices.MaxFunc(backups, byTime).When()), len(backups))}
+	}
 	for _, m := range members {
-		if text := timeText(m.When()); text != "" {
+		if text := timeText(m.When()); text != "" && (!isSeries || !m.IsBackup()) {
 			if names[text] == nil {
 				times = append(times, text)
 			}

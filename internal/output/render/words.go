@@ -88,6 +88,13 @@ func divergenceText(d *report.Divergence) string {
 	return text
 }
 
+func betweenText(c *report.Comparison) string {
+	if len(c.BetweenBackups) == 0 {
+		return ""
+	}
+	return "It first shows between " + prose.And(c.BetweenBackups) + "."
+}
+
 func bugText(bug *diagnose.KnownBug) string {
 	if bug == nil {
 		return ""
@@ -126,7 +133,7 @@ func findingMessage(f diagnose.Finding) string {
 	if len(f.Members) == 0 || strings.Contains(f.Message, f.Members[0]) || f.Severity == diagnose.Error {
 		return f.Message
 	}
-	return f.Message + " (On " + prose.And(f.Members) + ".)"
+	return f.Message + " (On " + prose.Names(f.Members) + ".)"
 }
 
 func witnessTable(witnesses []diagnose.Witness) [][]string {
@@ -173,19 +180,27 @@ func prefixTable(keys report.Keys) [][]string {
 	return rows
 }
 
+// nameList is the shortest way to name members, for a table.
+func nameList(names []string) string {
+	if len(names) > 5 {
+		return fmt.Sprintf("%s and %d more", names[0], len(names)-1)
+	}
+	return strings.Join(names, " ")
+}
+
 // differenceText says how a key differs, after the key itself.
 func differenceText(d report.Difference) string {
 	var parts []string
 	if len(d.MissingOn) > 0 {
-		parts = append(parts, "not on "+strings.Join(d.MissingOn, " "))
+		parts = append(parts, "not on "+nameList(d.MissingOn))
 	}
 	if len(d.Versions) > 1 {
 		for _, version := range d.Versions {
-			parts = append(parts, fmt.Sprintf("%s: rev %d", strings.Join(version.Members, " "), version.ModRevision))
+			parts = append(parts, fmt.Sprintf("%s: rev %d", nameList(version.Members), version.ModRevision))
 		}
 	}
 	if len(d.UnknownOn) > 0 {
-		parts = append(parts, "unknown on "+strings.Join(d.UnknownOn, " "))
+		parts = append(parts, "unknown on "+nameList(d.UnknownOn))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -42,6 +42,8 @@ type Comparison struct {
 	Verification
 	Advice          string      `json:"advice"`
 	FirstDivergence *Divergence `json:"first_divergence"`
+	// BetweenBackups names two backups, the older first, between which it went wrong. It is empty if there are none.
+	BetweenBackups []string `json:"between_backups"`
 	// Groups holds the members that agree with each other.
 	Groups     [][]string `json:"groups"`
 	LastLeader *string    `json:"last_leader"`
@@ -89,6 +91,7 @@ func NewComparison(in *incident.Incident, diagnosis diagnose.Result, keys query.
 	v := newView(in, options)
 	c := &Comparison{
 		Verification: v.verification(diagnosis), Advice: diagnosis.Advice, Groups: [][]string{}, Around: []AroundRow{},
+		BetweenBackups: []string{},
 	}
 	// compare does not look closely enough to promise a start, so it tells only what stands in the way.
 	for i, m := range in.Members {
@@ -104,6 +107,9 @@ func NewComparison(in *incident.Incident, diagnosis diagnose.Result, keys query.
 	}
 	if in.First != nil {
 		c.FirstDivergence, c.Around, c.CrossCheck = v.divergence(), v.around(), crossCheck(query.FindHashCheck(in))
+	}
+	if step := in.FirstBadStep(); step != nil && in.First != nil {
+		c.BetweenBackups = []string{step.Before.Name, step.After.Name}
 	}
 	c.Keys = v.keys(keys.AtOneIndex, false)
 	c.Notes = v.allNotes()

@@ -35,7 +35,7 @@ func (s *statements) add(sentence string, names ...string) {
 func (s *statements) sentences() []string {
 	sentences := []string{}
 	for _, sentence := range s.order {
-		sentences = append(sentences, strings.ReplaceAll(sentence, whoPlaceholder, prose.And(s.concerns[sentence])))
+		sentences = append(sentences, strings.ReplaceAll(sentence, whoPlaceholder, prose.Names(s.concerns[sentence])))
 	}
 	return sentences
 }
@@ -76,9 +76,12 @@ func (v *view) coverage(rows []Member) (checked, notChecked []string) {
 }
 
 func (v *view) pairCoverage(done, left *statements) {
+	isSeries := len(v.Series()) > 3
 	for _, pair := range v.Pairs {
 		keys, both := pair.Keys, []string{pair.A.Name, pair.B.Name}
 		switch {
+		case isSeries && keys != nil && (pair.A.IsBackup() || pair.B.IsBackup()):
+			done.add("Each backup against those near it and any members, in the records that compaction has left to both.")
 		case pair.Relation == crosscheck.Unrelated || keys == nil:
 		case pair.Split != nil:
 			done.add("The records of "+whoPlaceholder+", up to where they part.", both...)

@@ -252,3 +252,8 @@ func whyNoStart(m *incident.Member, first int64) string {
 	}
 	return "written before the log starts"
 }
+
+// IsBackup reports whether it is a db by itself.
+func (m *Member) IsBackup() bool {
+	return slices.Contains([]string{"snapshot", "db", "chain"}, m.Source)
+}

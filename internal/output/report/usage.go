@@ -146,7 +146,9 @@ func NewSpace(ctx context.Context, in *incident.Incident, quota int64, options O
 	isWhole = len(notes) == 0
 	fullest := slices.MaxFunc(accounts, func(a, b *space.Account) int { return cmp.Compare(a.Size, b.Size) })
 	doc.Fullest, doc.Summary, doc.Steps = fullest.Member.Name, v.usageSummary(fullest), []procedure.Step{}
-	if isWhole {
+	if !isWhole && fullest.IsWhole() {
+		doc.Summary += " But first see the notes: not every db could be read."
+	} else if isWhole {
 		doc.Steps = procedure.FreeSpace(fullest, v.policy)
 	}
 	doc.Notes = v.allNotes(append(notes, usageNotes(fullest, len(doc.Steps) > 0)...)...)

@@ -87,8 +87,15 @@ func (p *Pair) byProgress() (behind, ahead *Member) {
 }
 
 func (c *Comparison) comparePairs(ctx context.Context) error {
-	return parallel.For(ctx, len(c.Pairs), func(ctx context.Context, i int) error {
-		p := c.Pairs[i]
+	if err := c.compareEach(ctx, c.Pairs); err != nil {
+		return err
+	}
+	return c.compareWithSides(ctx)
+}
+
+func (c *Comparison) compareEach(ctx context.Context, pairs []*Pair) error {
+	return parallel.For(ctx, len(pairs), func(ctx context.Context, i int) error {
+		p := pairs[i]
 		if p.IsPassedOver || c.isSettled(p.A, p.B) {
 			return nil
 		}

@@ -2,6 +2,7 @@ package crosscheck
 
 import (
 	"cmp"
+	"context"
 	"slices"
 )
 
@@ -30,6 +31,24 @@ func (c *Comparison) passOverDistantBackups() {
 	}
 }
 
+// compareWithSides holds every backup against the first two that differ, so that each is found on its side.
+func (c *Comparison) compareWithSides(ctx context.Context) error {
+	if !slices.ContainsFunc(c.Pairs, func(p *Pair) bool { return p.IsPassedOver }) {
+		return nil
+	}
+	sides := c.firstStepWhere(func(p *Pair) bool { return p.Keys != nil && p.Keys.Differs != 0 && !p.isOtherCluster() })
+	if sides == nil {
+		return nil
+	}
+	var pairs []*Pair
+	for _, p := range c.Pairs {
+		if p.IsPassedOver && (p.Has(sides.Before) || p.Has(sides.After)) {
+			p.IsPassedOver, pairs = false, append(pairs, p)
+		}
+	}
+	return c.compareEach(ctx, pairs)
+}
+
 // Step is two backups between which something went wrong.
 type Step struct{ Before, After *Member }
 
@@ -46,9 +65,14 @@ func (c *Comparison) FirstBadStep() *Step {
 		}
 		return nil
 	}
+	return c.firstStepWhere(func(p *Pair) bool { return p.Split != nil })
+}
+
+func (c *Comparison) firstStepWhere(matches func(*Pair) bool) *Step {
+	series := c.Series()
 	for i, after := range series {
 		for _, before := range slices.Backward(series[:i]) {
-			if pair := c.Pair(before, after); pair != nil && pair.Split != nil {
+			if pair := c.Pair(before, after); pair != nil && matches(pair) {
 				return &Step{before, after}
 			}
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/urfave/cli/v2"
 
@@ -24,7 +25,7 @@ on every host, and never share it. Make one with: openssl rand -hex 32 > digest.
 			"digest m1 --key-file digest.key --output m1.digest",
 			"digest m2 --key-file digest.key --output m2.digest --anonymize",
 		},
-		flags: []cli.Flag{valued("output", "write the digest to `FILE`")}, action: runDigest,
+		flags: []cli.Flag{valued("output", "write the digest to `FILE`, or - for standard output")}, action: runDigest,
 	}
 }
 
@@ -42,9 +43,16 @@ func runDigest(s *invocation) error {
 	if s.set.Members[0].Digest != nil {
 		return errors.New(s.members[0] + " is a digest already")
 	}
-	file, err := s.create("output", outfile.Replace)
-	if err != nil {
-		return err
+	var file *outfile.File
+	var err error
+	out := io.Writer(s.result)
+	if s.isToStdout("output") && s.onTerminal {
+		return errors.New("a digest is binary; redirect it to a file or a pipe")
+	} else if !s.isToStdout("output") {
+		if file, err = s.create("output", outfile.Replace); err != nil {
+			return err
+		}
+		out = file
 	}
 	in, err := s.analyze(incident.Options{Depth: incident.Alone, Load: load.Options{AskEtcd: true}})
 	if err != nil {
@@ -53,7 +61,7 @@ func runDigest(s *invocation) error {
 	if chain := in.Members[0].Chain; chain != nil && len(chain.Faults) > 0 {
 		return errors.New("a digest must stand for the whole member, and this chain is broken; see verify")
 	}
-	if err := digest.Write(s.ctx, file, in.Members[0].Checked, s.policy); err != nil {
+	if err := digest.Write(s.ctx, out, in.Members[0].Checked, s.policy); err != nil || file == nil {
 		return err
 	}
 	if err := file.Commit(); err != nil {

@@ -58,7 +58,7 @@ func (c *command) ownFlags() []cli.Flag {
 			valued("limit", fmt.Sprintf("at most `N` rows per list, or all with 0 (default %d)", c.limit)))
 	}
 	if !c.hasFlag("output") {
-		flags = append(flags, valued("output", "write the result to `FILE`, whole or not at all"))
+		flags = append(flags, valued("output", "write the result to `FILE`, whole or not at all; - is standard output"))
 	}
 	return flags
 }

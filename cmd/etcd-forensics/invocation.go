@@ -102,7 +102,7 @@ func (s *invocation) open() (err error) {
 	if s.aliasFile, err = s.create("alias-map", outfile.Replace); err != nil {
 		return err
 	}
-	if !s.spec.hasFlag("output") {
+	if !s.spec.hasFlag("output") && !s.isToStdout("output") {
 		if s.resultFile, err = s.create("output", outfile.Replace); err != nil {
 			return err
 		}
@@ -110,11 +110,15 @@ func (s *invocation) open() (err error) {
 	destination := s.out
 	if s.resultFile != nil {
 		destination = s.resultFile
-	} else if s.flags.Bool("quiet") {
+	} else if s.flags.Bool("quiet") && !s.isToStdout("output") {
 		destination = io.Discard
 	}
 	s.result, s.onTerminal = bufio.NewWriterSize(destination, 32<<10), isTerminal(destination)
 	return nil
+}
+
+func (s *invocation) isToStdout(flag string) bool {
+	return slices.Contains([]string{"-", "/dev/stdout"}, s.flags.String(flag))
 }
 
 // create starts the file that a flag names, or returns nil if the flag is not given.
@@ -129,6 +133,8 @@ func (s *invocation) create(flag string, existing outfile.Existing) (*outfile.Fi
 	switch {
 	case path == "":
 		return nil, fmt.Errorf("--%s needs a file name", flag)
+	case s.isToStdout(flag):
+		return nil, fmt.Errorf("--%s needs a file here, because standard output takes the report", flag)
 	case target != nil && key != nil && os.SameFile(target, key):
 		return nil, fmt.Errorf("will not write %s: it is the key file", path)
 	case slices.Contains(s.outputs, absolute):

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
@@ -81,6 +82,11 @@ func runRecover(s *invocation) error {
 	request := s.recoveryRequest()
 	if err := s.open(); err != nil {
 		return err
+	}
+	if at := slices.IndexFunc(s.set.Problems, func(p evidence.Problem) bool { return p.IsArchive }); at >= 0 {
+		problem := s.set.Problems[at]
+		return fmt.Errorf("cannot read all of %s: %s, so a plan could blame the wrong member; transfer it again, "+
+			"or if it is all that is left, unpack it yourself and give the files", problem.Path, problem.Cause)
 	}
 	snapshotFile, snapshotErr := s.create("output", outfile.Keep)
 	lostFile, lostErr := s.create("export-lost", outfile.Keep)

@@ -74,11 +74,19 @@ func (d *diagnosis) unexamined() {
 			f.Next = "Copy it again, or move it away if it is no evidence."
 		} else if problem.IsArchive {
 			f.Code, f.Headline, f.Next = ArchiveIncomplete, "an archive is incomplete", "Transfer it again."
-			f.Consequences = "What it holds before that point was examined. " +
-				"Files that seem cut or missing may be whole in the original."
+			f.Consequences = d.incompleteText()
 		} else if strings.Contains(problem.Cause, "permission") {
 			f.Next = "Run as the owner of the files, or work on a readable copy."
 		}
 		d.add(f)
 	}
+}
+
+// incompleteText names the members that broken archives have cost files.
+func (d *diagnosis) incompleteText() string {
+	text := "Members that lie wholly after the break are not listed."
+	if hit := d.Where(func(m *incident.Member) bool { return m.Files.IsIncomplete }); len(hit) > 0 {
+		text = "Some files of " + names(hit) + " were left out, which says nothing against the original. " + text
+	}
+	return text + " To examine what is left of the files all the same, unpack the archive yourself."
 }

@@ -1,24 +1,18 @@
 package evidence
 
 import (
-	"archive/tar"
 	"archive/zip"
 	"bufio"
 	"bytes"
-	"compress/bzip2"
-	"compress/lzw"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
 )
 
 // Real evidence nests three or four layers; an archive that contains itself never ends.
@@ -26,55 +20,21 @@ const deepestNesting = 10
 
 var archiveSuffix = regexp.MustCompile(`(?i)\.(tar|tgz|tbz2?|txz|tzst|gz|zst|zstd|xz|bz2|zip|zlib|Z)(\.final)?$`)
 
-type decompressor func(io.Reader) (io.ReadCloser, error)
-
-// decompressorFor returns nil for a file that is not compressed.
-func decompressorFor(place []string, head []byte) decompressor {
-	if isLZW(place) {
-		return func(r io.Reader) (io.ReadCloser, error) { return lzw.NewReader(r, lzw.LSB, 8), nil }
-	}
-	return compressionOf(head)
-}
-
-func compressionOf(head []byte) decompressor {
-	has := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
-	switch {
-	case has("\x1f\x8b\x08"):
-		return func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
-	case has("\x28\xb5\x2f\xfd") || has("\x50\x2a\x4d\x18"):
-		return func(r io.Reader) (io.ReadCloser, error) {
-			decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(4), zstd.WithDecoderMaxWindow(2<<30))
-			if err != nil {
-				return nil, err
-			}
-			return decoder.IOReadCloser(), nil
-		}
-	case has("\xfd7zXZ\x00"):
-		return func(r io.Reader) (io.ReadCloser, error) {
-			decoder, err := xz.NewReader(r)
-			return io.NopCloser(decoder), err
-		}
-	case has("BZh") && len(head) > 10 && string(head[4:10]) == "1AY&SY":
-		return func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(bzip2.NewReader(r)), nil }
-	case has("\x78\x9c") || has("\x78\xda"):
-		return zlib.NewReader
-	}
-	return nil
-}
-
 // origin says where a stream comes from.
 type origin struct {
 	path     string
 	place    []string
 	nesting  int
 	modified time.Time
+	// size is what an archive states for an entry, or 0.
+	size int64
 	// alone is the file on disk that holds this stream and nothing else, or nil.
 	alone *File
 }
 
 // unwrapped is the origin of what a compressed file or an archive holds.
 func (o origin) unwrapped() origin {
-	o.place, o.nesting = slices.Clone(o.place), o.nesting+1
+	o.place, o.nesting, o.size = slices.Clone(o.place), o.nesting+1, 0
 	if last := &o.place[len(o.place)-1]; archiveSuffix.ReplaceAllString(*last, "") != "" {
 		*last = archiveSuffix.ReplaceAllString(*last, "")
 	}
@@ -108,12 +68,7 @@ func (w *searcher) unpack(stream io.Reader, from origin) error {
 	case textFile:
 		w.readText(source, from)
 	case irrelevant:
-		if !errors.Is(err, io.EOF) {
-			w.cutOff(from, err)
-		}
-		if err == nil || errors.Is(err, io.EOF) {
-			w.passOver(from, head)
-		}
+		w.passOver(from, head, err)
 	case compressed:
 		return w.decompress(decompressorFor(from.place, head), source, from)
 	case tarArchive:
@@ -124,7 +79,7 @@ func (w *searcher) unpack(stream io.Reader, from origin) error {
 			w.add(kind, from.waiting(), from.place)
 			return nil
 		}
-		file, err := w.spool(source, from)
+		file, err := w.spool(source, from, kind)
 		if err != nil {
 			return err
 		}
@@ -140,41 +95,11 @@ func (w *searcher) unpack(stream io.Reader, from origin) error {
 func (w *searcher) decompress(open decompressor, source io.Reader, from origin) error {
 	plain, err := open(source)
 	if err != nil {
-		w.cutOff(from, err)
+		w.passOver(from, nil, err)
 		return nil
 	}
 	defer func() { _ = plain.Close() }()
 	return w.unpack(plain, from.unwrapped())
-}
-
-func (w *searcher) unpackTar(source io.Reader, from origin) error {
-	archive := tar.NewReader(source)
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			// The compressor's checksum comes after the archive's end.
-			_, err = io.CopyN(io.Discard, source, 16<<20)
-			if errors.Is(err, io.EOF) {
-				err = nil
-			}
-		}
-		if header == nil {
-			w.cutOff(from, err)
-			return w.ctx.Err()
-		}
-		inner, wanted := from.entry(header.Name, header.ModTime)
-		switch {
-		case !wanted || header.Typeflag == tar.TypeDir:
-		case header.Typeflag == tar.TypeLink || header.Typeflag == tar.TypeSymlink:
-			w.passOverLink(inner)
-		case header.Size > w.set.options.Limits.Unpack:
-			return w.set.unpackLimit()
-		default:
-			if err := w.unpackEntry(archive, inner); err != nil {
-				return err
-			}
-		}
-	}
 }
 
 func (w *searcher) unpackZip(file *File, from origin) error {
@@ -192,11 +117,22 @@ func (w *searcher) unpackZip(file *File, from origin) error {
 			continue
 		}
 		if !entry.Mode().IsRegular() {
-			w.passOverLink(inner)
+			w.passOverLink(inner, "")
 			continue
 		}
+		const encryptedFlag = 1
+		if entry.Flags&encryptedFlag != 0 {
+			w.cannotUnzip(from, inner, "it is an encrypted zip; unpack it first")
+			continue
+		}
+		inner.size = int64(min(entry.UncompressedSize64, 1<<62))
 		content, err := entry.Open()
-		if err != nil {
+		if errors.Is(err, zip.ErrAlgorithm) {
+			method := map[uint16]string{9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "zstd", 95: "xz"}[entry.Method]
+			w.cannotUnzip(from, inner, "it is a zip made with "+cmp.Or(method, "an unknown method")+"; unpack it first, with 7z")
+			continue
+		} else if err != nil {
+			w.distrustFolder(inner.place[:len(inner.place)-1])
 			w.cutOff(inner, err)
 			continue
 		}
@@ -209,6 +145,16 @@ func (w *searcher) unpackZip(file *File, from origin) error {
 	return nil
 }
 
+// cannotUnzip notes an entry that is sound and cannot be read, once for the archive.
+func (w *searcher) cannotUnzip(from, entry origin, cause string) {
+	problem := from.problem(cause)
+	if problem.IsBroken = false; !slices.Contains(w.set.Problems, problem) {
+		w.set.Problems = append(w.set.Problems, problem)
+	}
+	w.distrustFolder(entry.place[:len(entry.place)-1])
+	w.add(unreadable, nil, entry.place)
+}
+
 func (w *searcher) unpackEntry(content io.Reader, from origin) error {
 	if leftoverName.MatchString(from.place[len(from.place)-1]) {
 		w.add(leftover, nil, from.place)
@@ -219,27 +165,12 @@ func (w *searcher) unpackEntry(content io.Reader, from origin) error {
 	return w.unpack(content, from)
 }
 
-func (w *searcher) passOverLink(from origin) {
-	if kindByName(from.place) != irrelevant {
+// passOverLink says nothing of an entry that is a link to itself, which is how tar stores a file that it is given twice.
+func (w *searcher) passOverLink(from origin, target string) {
+	isItself := target != "" && strings.HasSuffix(from.path, ":"+path.Clean(target))
+	if kindByName(from.place) != irrelevant && !isItself {
 		w.cannotRead(from.path, from.place, errors.New("it is a link, and links in archives are not followed"))
 	}
-}
-
-// cutOff notes that a stream ended early. The layers around it then fail too, and are not noted again.
-func (w *searcher) cutOff(from origin, err error) {
-	noted := slices.ContainsFunc(w.set.Problems, func(p Problem) bool {
-		return p.IsArchive && strings.HasPrefix(p.Path, from.path)
-	})
-	if err == nil || noted || w.ctx.Err() != nil {
-		return
-	}
-	cause := "the archive is corrupt: " + Cause(err)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		cause = "the archive is cut off"
-	}
-	problem := from.problem(cause)
-	problem.IsArchive, problem.Path = true, from.path
-	w.set.Problems = append(w.set.Problems, problem)
 }
 
 type failingReader struct{ err error }

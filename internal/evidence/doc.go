@@ -15,6 +15,7 @@
 //
 //   - A [File] cannot be written. On Linux its access time stays too, if the user may ask for that.
 //   - Evidence that cannot be read is a [Problem], and the rest is still used.
+//   - A broken archive yields only files that no member can be blamed for (transfer.go).
 //   - A WAL that could belong to several dbs is an error, never a guess.
 //   - The members of a Set have distinct names.
 //   - No error names a flag: [LimitError] and [ScratchError] let a caller say which one would help.

@@ -47,6 +47,8 @@ type Files struct {
 	LacksDB, LacksWAL bool
 	// IsDataDir is set if the db's whole folder was given, so that absent .snap files are missing.
 	IsDataDir bool
+	// IsIncomplete is set if a broken archive has cost it files.
+	IsIncomplete bool
 
 	place []string // the elements of its path, from which it is named and paired
 	set   *Set
@@ -70,8 +72,9 @@ type Set struct {
 	Empty []string
 
 	options Options
-	roots   []string // the real paths of everything that was searched
-	remarks []string // why the current argument may have held no member
+	roots   []string    // the real paths of everything that was searched
+	stdin   fs.FileInfo // nil unless it is evidence
+	remarks []string    // why the current argument may have held no member
 	// chained holds the real paths of Gardener's files that an argument has brought along.
 	chained map[string]bool
 	// deltas holds those that came out of archives.
@@ -137,6 +140,7 @@ func (s *Set) add(ctx context.Context, given argument) error {
 		if err := w.search(path); err != nil {
 			return err
 		}
+		w.markSpoilt()
 		members := collectParts(w.found)
 		if w.noteSkipped(members); len(members) == 0 && len(s.Problems) == known && isOnePath {
 			if !s.options.AsBackups {
@@ -149,6 +153,9 @@ func (s *Set) add(ctx context.Context, given argument) error {
 	members, err := pair(parts, given)
 	if err != nil {
 		return err
+	}
+	for _, member := range members {
+		member.dropSpoilt()
 	}
 	if given.name != "" {
 		if err := assignNames(members); err != nil {
@@ -209,12 +216,17 @@ func (s *Set) own(file *File) {
 func (s *Set) protect(path string) {
 	if path != stdinPath {
 		s.roots = append(s.roots, realPath(path))
+	} else if file, ok := s.options.Stdin.(*os.File); ok {
+		s.stdin, _ = file.Stat()
 	}
 }
 
 // Contains reports whether writing to path, which need not exist, would change the evidence.
 func (s *Set) Contains(path string) bool {
 	target := realPath(path)
+	if info, err := os.Stat(path); err == nil && s.stdin != nil && os.SameFile(info, s.stdin) {
+		return true
+	}
 	return slices.ContainsFunc(s.roots, func(root string) bool {
 		// A db given alone is still part of the data dir around it.
 		for _, inner := range []string{"db", "snap", "wal"} {

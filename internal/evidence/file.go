@@ -26,6 +26,8 @@ type File struct {
 	place     []string // of the outermost file that holds nothing else
 	removeAt  string   // a scratch file that the system would not unlink while open
 	bytesRead atomic.Int64
+
+	isFromBrokenArchive, isSpoilt bool // see markSpoilt
 }
 
 // ReadAt implements io.ReaderAt.

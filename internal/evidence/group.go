@@ -44,7 +44,7 @@ func partsOfFolder(files []found) []*Files {
 	var leftovers []string
 	for _, f := range files {
 		switch {
-		case f.kind == leftover:
+		case f.kind == leftover || isSpare(f, files):
 			leftovers = append(leftovers, f.place[len(f.place)-1])
 		case f.kind == walFile:
 			log.WAL, log.Path = append(log.WAL, f.file), filepath.Dir(f.file.Path)
@@ -75,6 +75,21 @@ func partsOfFolder(files []found) []*Files {
 		parts = append(parts, log)
 	}
 	return append(parts, chainsOf(dbs, files)...)
+}
+
+// isSpare reports whether a segment or a .snap file is a copy that etcd passes over, such as NAME.wal.bak. If no
+// file of its folder has etcd's name, all have been renamed and count.
+func isSpare(f found, folder []found) bool {
+	if f.kind != walFile && f.kind != snapFile || kindByName(f.place) == f.kind {
+		return false
+	}
+	return slices.ContainsFunc(folder, func(other found) bool {
+		if other.kind != f.kind || kindByName(other.place) != f.kind {
+			return false
+		}
+		extension := filepath.Ext(other.file.Name)
+		return filepath.Ext(f.file.Name) != extension || strings.Contains(f.file.Name, strings.TrimSuffix(other.file.Name, extension))
+	})
 }
 
 func endsWith(place []string, tail ...string) bool {

@@ -2,6 +2,8 @@ package evidence
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"path"
 	"regexp"
 	"slices"
@@ -62,12 +64,15 @@ var unreadFormats = []struct{ magic, cause string }{
 
 var encryptedName = regexp.MustCompile(`(?i)\.(gpg|pgp|age|enc)$`)
 
-// passOver remembers a file that holds none of etcd's, given its first bytes.
-func (w *searcher) passOver(from origin, head []byte) {
+// passOver remembers a file that holds none of etcd's, given its first bytes and the error that ended them.
+func (w *searcher) passOver(from origin, head []byte, err error) {
 	u := unread{Problem: from.problem(""), place: from.outermost(), isTelling: true}
 	u.IsSkipped = true
 	format := slices.IndexFunc(unreadFormats, func(f struct{ magic, cause string }) bool { return bytes.HasPrefix(head, []byte(f.magic)) })
 	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		// A page of other content shows that it is no file of etcd's.
+		u.Cause, u.IsSkipped, u.IsArchive, u.isTelling = causeOfBreak(err), false, true, len(head) < 4096
 	case len(head) == 0:
 		u.Cause = "the file is empty"
 	case readahead.AllZero(head):
@@ -99,11 +104,23 @@ func (w *searcher) noteSkipped(members []*Files) {
 			}
 		}
 	}
+	// As copies/host3/etcd.tgz is to copies/host1/etcd.tgz.
+	isCousin := func(place []string) bool {
+		last := len(place) - 1
+		name, _, _ := strings.Cut(place[last], ".")
+		return slices.ContainsFunc(members, func(m *Files) bool {
+			return len(m.place) > last && strings.HasPrefix(m.place[last], name) && commonPrefix(m.place, place) >= last-1
+		})
+	}
 	for _, u := range w.unread {
 		folder, name := u.place[:len(u.place)-1], u.place[len(u.place)-1]
 		isGiven := len(u.place) == w.base
-		isInPlace := len(u.place) == w.base+1 || isNear[path.Join(folder...)] || evidenceFolder.MatchString(path.Join(folder[min(w.base, len(folder)):]...))
-		isLikely := u.isTelling && (isGiven || isInPlace && (evidenceName.MatchString(name) || !u.IsBroken))
+		isInPlace := len(u.place) == w.base+1 || isNear[path.Join(folder...)] || evidenceFolder.MatchString(path.Join(u.place[min(w.base, len(folder)):]...))
+		isLikely := isGiven && u.IsArchive || u.isTelling && (isGiven || (evidenceName.MatchString(name) || !u.IsBroken) && (isInPlace || isCousin(u.place)))
+		// An entry that broke with its archive has the archive's Problem.
+		if u.IsArchive && slices.ContainsFunc(w.broken, func(b brokenStream) bool { return strings.HasPrefix(u.Path, b.path) }) {
+			continue
+		}
 		if isLikely || slices.ContainsFunc(shapesOf(u.place), func(shape string) bool { return isAlike[shape] }) {
 			w.set.Problems = append(w.set.Problems, u.Problem)
 		}

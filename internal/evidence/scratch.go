@@ -72,14 +72,27 @@ func (s *Scratch) grow(bytes int) error {
 }
 
 // spool copies a stream into a scratch file of its own.
-func (w *searcher) spool(source io.Reader, from origin) (*File, error) {
+func (w *searcher) spool(source io.Reader, from origin, kind kind) (*File, error) {
+	limits := w.set.options.Limits
+	limit := &LimitError{"the unpacked evidence", limits.Unpack, UnpackLimit}
+	if kind == dbFile && limits.DB < limit.Limit {
+		limit = &LimitError{"the db " + from.path, limits.DB, DBLimit}
+	} else if kind == walFile && limits.WAL < limit.Limit {
+		limit = &LimitError{"the WAL segment " + from.path, limits.WAL, WALLimit}
+	}
+	if from.size > limit.Limit {
+		return nil, limit
+	}
 	scratch, err := w.set.newScratch()
 	if err != nil {
 		return nil, err
 	}
 	file := scratch.File
 	file.Name, file.Path, file.Modified, file.place = from.place[len(from.place)-1], from.path, from.modified, from.outermost()
-	return file, w.copyInto(scratch, source, from)
+	if err = w.copyInto(scratch, io.LimitReader(source, limit.Limit+1), from); err == nil && file.Size > limit.Limit {
+		err = limit
+	}
+	return file, err
 }
 
 // copyInto leaves holes where the stream is zero.

@@ -32,8 +32,10 @@ type searcher struct {
 	visited map[string]bool
 	base    int // the length of the argument's place
 	// onText, if set, receives the files that are not etcd's, which are then passed over.
-	onText func(Text) error
-	unread []unread
+	onText     func(Text) error
+	unread     []unread
+	broken     []brokenStream
+	incomplete []string // folders, as joined places
 	// mayDefer leaves compressed dbs for Set.Unpack, and takesChains looks for Gardener's deltas.
 	mayDefer, takesChains bool
 }
@@ -73,7 +75,9 @@ func (w *searcher) visit(path string, place []string) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission), err != nil && (kindByName(place) != irrelevant || isArgument):
 		w.cannotRead(path, place, err)
-	case err != nil: // a dangling link
+	case err != nil:
+		problem := Problem{Path: path, Cause: "it is a link that leads nowhere", IsSkipped: true, IsBroken: true}
+		w.unread = append(w.unread, unread{Problem: problem, place: place, isTelling: true})
 	case info.IsDir() && !isArgument && isUploadFolder(info.Name()):
 	case info.IsDir():
 		return w.visitFolder(path, place)
@@ -133,7 +137,7 @@ func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) erro
 	switch kind := w.classify(place, head[:n]); kind {
 	case irrelevant:
 		file.close()
-		w.passOver(from, head[:n])
+		w.passOver(from, head[:n], nil)
 		return nil
 	case zipArchive:
 		defer file.close()

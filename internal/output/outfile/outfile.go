@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 )
@@ -27,6 +28,9 @@ type File struct {
 	direct   bool // a device or pipe, which cannot be renamed into place
 }
 
+// openDescriptor matches the names of a file that the shell has opened, and that must not be replaced.
+var openDescriptor = regexp.MustCompile(`^/(dev/std(out|err)|(dev|proc/self)/fd/\d+)$`)
+
 // Create refuses a path inside the evidence before anything is written.
 func Create(path string, existing Existing, set *evidence.Set) (*File, error) {
 	if set.Contains(path) {
@@ -39,9 +43,9 @@ func Create(path string, existing Existing, set *evidence.Set) (*File, error) {
 		return nil, fmt.Errorf("cannot write %s: it is a directory", path)
 	case err == nil && existing == Keep:
 		return nil, fmt.Errorf("will not write %s: it exists", path)
-	case err == nil && !info.Mode().IsRegular():
+	case err == nil && (!info.Mode().IsRegular() || openDescriptor.MatchString(path)):
 		f.direct = true
-		f.File, err = os.OpenFile(path, os.O_WRONLY, 0)
+		f.File, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	default:
 		if target, err := filepath.EvalSymlinks(path); err == nil {
 			f.path = target

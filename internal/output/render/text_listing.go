@@ -217,10 +217,18 @@ type KeyValues struct {
 	ValuesOnly bool
 	// Verbatim writes values byte for byte, which is only safe off a terminal.
 	Verbatim bool
+
+	hasPrinted, wasObject bool
 }
 
 // Row prints one key and its value.
-func (k KeyValues) Row(row *report.KeyValue) error {
+func (k *KeyValues) Row(row *report.KeyValue) error {
+	// Without their keys, objects are a stream of YAML documents.
+	isObject := row.Value != nil && row.Value.Object != nil
+	if k.ValuesOnly && k.hasPrinted && (isObject || k.wasObject) {
+		k.line("---")
+	}
+	k.hasPrinted, k.wasObject = true, isObject
 	if !k.ValuesOnly && row.Salvaged {
 		k.line(row.Text() + " (salvaged: may be stale)")
 	} else if !k.ValuesOnly {

@@ -28,7 +28,7 @@ var documents = map[string]reflect.Type{
 	"election": reflect.TypeFor[report.Election](), "recover": reflect.TypeFor[report.Recovery](),
 	"timeline": reflect.TypeFor[timelineListing](), "wal": reflect.TypeFor[entryListing](),
 	"wal-records": reflect.TypeFor[recordListing](), "get": reflect.TypeFor[keyListing](),
-	"undelete": reflect.TypeFor[report.Undeletion](),
+	"undelete": reflect.TypeFor[report.Undeletion](), "backups": reflect.TypeFor[report.Backups](),
 }
 
 func schemaPath(name string) string { return "../../docs/schemas/" + name + ".json" }

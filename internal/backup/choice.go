@@ -15,8 +15,7 @@ import (
 type Choice struct {
 	// Cluster is the history's newest.
 	Cluster *Cluster
-	// Backup is the newest good one since the last restore, or else the newest that nothing speaks against. It is
-	// nil if all are bad.
+	// Backup is the newest good one, or else the newest that nothing speaks against. It is nil if all are bad.
 	Backup *Backup
 	// NewerSound counts the later ones that are sound and not proved.
 	NewerSound int

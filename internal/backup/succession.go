@@ -158,6 +158,28 @@ func (s *surveyor) linkAll(ctx context.Context) error {
 	return nil
 }
 
+// excuseRestored withdraws a disagreement with a witness whose log fits only backups on another side of a restore.
+func (s *surveyor) excuseRestored() {
+	type side struct {
+		witness string
+		first   *Backup
+	}
+	firstOf, isFitted, hasFitted := map[*Backup]*Backup{}, map[side]bool{}, map[string]bool{}
+	for _, b := range s.Backups {
+		if firstOf[b] = b; b.Succession != nil && b.Succession.Kind != Restored {
+			firstOf[b] = firstOf[b.Succession.Earlier]
+		}
+		if b.Ground == FitsLog {
+			isFitted[side{b.Other, firstOf[b]}], hasFitted[b.Other] = true, true
+		}
+	}
+	for _, b := range s.Backups {
+		if b.Ground == Disagrees && hasFitted[b.Other] && !isFitted[side{b.Other, firstOf[b]}] {
+			b.Judgement = Judgement{Ground: OtherLog}
+		}
+	}
+}
+
 // drawOnNeighbours vouches for a backup that a good one continues, and doubts those that differ.
 func (s *surveyor) drawOnNeighbours() {
 	isOpen := func(b *Backup) bool { return b.Status() == Unknown && b.Ground != Disagrees }

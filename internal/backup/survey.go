@@ -60,6 +60,7 @@ func Take(ctx context.Context, set *evidence.Set, options Options) (_ *Survey, e
 	if err := s.linkAll(ctx); err != nil {
 		return nil, err
 	}
+	s.excuseRestored()
 	s.drawOnNeighbours()
 	return s.Survey, s.choose(ctx)
 }
@@ -85,6 +86,7 @@ func (s *surveyor) sortFiles() (witnesses []*evidence.Files, err error) {
 	for _, problem := range s.set.Problems {
 		s.assign(problem, witnesses)
 	}
+	s.nameUnread()
 	if len(s.Backups) == 0 {
 		return nil, errors.New("there is no backup here: no saved snapshot, bare db or Gardener chain; for members alone, use compare")
 	}
@@ -108,14 +110,45 @@ func (s *surveyor) assign(problem evidence.Problem, witnesses []*evidence.Files)
 	case len(concerned) == 1:
 		concerned[0].Problem = &problem
 	default:
-		_, entry, _ := strings.Cut(filepath.Base(problem.Path), ":")
-		name := cmp.Or(entry, filepath.Base(problem.Path))
-		b := &Backup{Name: s.Analysis.Policy.Name(redact.Member, name), Path: problem.Path, Size: problem.Size, Keys: -1}
-		b.Named, b.Modified = clock.InName(name, cmp.Or(s.Analysis.Zone, time.UTC)), problem.Modified
+		b := &Backup{Path: problem.Path, Size: problem.Size, Keys: -1}
+		b.Named, b.Modified = clock.InName(elementsOf(b.Path)[0], cmp.Or(s.Analysis.Zone, time.UTC)), problem.Modified
 		if b.Judgement = (Judgement{Ground: Unread, Problem: &problem}); problem.IsBroken {
 			b.Ground = Damaged
 		}
 		s.Backups = append(s.Backups, b)
+	}
+}
+
+// elementsOf returns those of a path, last first. An archive counts as a folder.
+func elementsOf(path string) []string {
+	elements := strings.FieldsFunc(filepath.ToSlash(path), func(r rune) bool { return r == '/' })
+	if len(elements) == 0 {
+		return []string{path}
+	}
+	if archive, entry, isEntry := strings.Cut(elements[len(elements)-1], ":"); isEntry && filepath.Ext(archive) != "" {
+		elements = append(elements[:len(elements)-1], archive, entry)
+	}
+	slices.Reverse(elements)
+	return elements
+}
+
+// nameUnread names each row that has no member as members are: by the last element that tells its path apart.
+func (s *surveyor) nameUnread() {
+	uses := map[string]int{}
+	for _, b := range s.Backups {
+		for _, element := range slices.Compact(elementsOf(b.Path)) {
+			uses[element]++
+		}
+	}
+	for _, b := range s.Backups {
+		if b.files != nil {
+			continue
+		}
+		name, elements := b.Path, elementsOf(b.Path)
+		if at := slices.IndexFunc(elements, func(element string) bool { return uses[element] == 1 }); at >= 0 {
+			name = elements[at]
+		}
+		b.Name = s.Analysis.Policy.Name(redact.Member, name)
 	}
 }
 

@@ -23,11 +23,17 @@ func (p *Text) Backups(doc *report.Backups, limit int, next string) {
 			i++
 		}
 	}
-	p.table("  ", backupTable(rows, doc))
+	// Long names leave no room for a reason in the row.
+	const longestName = 20
+	hasRoom := !slices.ContainsFunc(rows, func(b report.Backup) bool { return width(b.Name) > longestName })
+	p.table("  ", backupTable(rows, doc, hasRoom))
 	if leftOut > 0 {
 		p.line("  ... and " + prose.Count(leftOut, "older sound one") + "; --limit 0 lists all")
 	}
 	p.blank()
+	if !hasRoom {
+		p.row("Why", reasonsOf(rows)...)
+	}
 	for _, b := range doc.Backups {
 		for _, mark := range b.Marks {
 			label := map[string]string{"restored": "Restored", "other-cluster": "Other cluster", "keys-fell": "Fall in keys"}[mark.Code]
@@ -68,24 +74,48 @@ func isRoutine(b report.Backup, doc *report.Backups) bool {
 	return b.Status != backup.Bad && !isInDoubt && !isChosen && !hasChanged && len(b.Marks) == 0
 }
 
-func backupTable(backups []report.Backup, doc *report.Backups) [][]string {
+// reasonsOf words those of the backups that are not simply sound, once for each run that shares one.
+func reasonsOf(backups []report.Backup) (texts []string) {
+	for first, last := 0, 0; first < len(backups); first = last + 1 {
+		b := backups[first]
+		for last = first; last+1 < len(backups) && backups[last+1].Reason == b.Reason; {
+			last++
+		}
+		if b.Ground != backup.HasNoWitness {
+			texts = append(texts, strings.Join(slices.Compact([]string{b.Name, backups[last].Name}), " to ")+": "+b.Reason+".")
+		}
+	}
+	return texts
+}
+
+func backupTime(b report.Backup) string {
+	stamp := cmp.Or(b.EstimatedTime, b.NamedTime)
+	if stamp == nil {
+		return ""
+	}
+	text := strings.NewReplacer("T", " ", "Z", "").Replace(*stamp)
+	if b.EstimatedTime != nil && b.TimeError == nil {
+		return ">=" + text
+	}
+	return text
+}
+
+func backupTable(backups []report.Backup, doc *report.Backups, withReasons bool) [][]string {
 	rows := [][]string{{"backup", "time (UTC)", "cluster", "revision", "size", "keys", "key", "status"}}
 	hasTimes := false
 	for _, b := range backups {
-		date, clock, _ := parts(b.When())
-		when := prose.Sentences(date, clock)
-		if when == "" && b.NamedTime != nil {
-			when = strings.NewReplacer("T", " ", "Z", "").Replace(*b.NamedTime)
-		}
-		key, status := "?", string(b.Status)
+		when, key, status := backupTime(b), "?", string(b.Status)
 		if b.HoldsKey != nil {
 			key = map[bool]string{true: "rev " + shown(b.KeyRevision), false: "no"}[*b.HoldsKey]
 		}
 		if hasTimes = hasTimes || when != ""; b.Status == backup.Bad {
 			status = "BAD"
 		}
+		if withReasons {
+			status += ": " + b.Reason
+		}
 		rows = append(rows, []string{
-			b.Name, cmp.Or(when, "-"), shown(b.Cluster), shown(b.Revision), prose.Size(b.Size), shown(b.LiveKeys), key, status + ": " + b.Reason,
+			b.Name, cmp.Or(when, "-"), shown(b.Cluster), shown(b.Revision), prose.Size(b.Size), shown(b.LiveKeys), key, status,
 		})
 	}
 	return withoutColumns(rows, map[string]bool{"time (UTC)": !hasTimes, "cluster": len(doc.Clusters) < 2, "key": doc.Key == nil})

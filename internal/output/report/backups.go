@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +42,8 @@ type Backup struct {
 	// Cluster is the Number of one of the Clusters.
 	Cluster  *int   `json:"cluster"`
 	Revision *int64 `json:"revision"`
-	// Estimate is the time of Revision. NamedTime is the one in the file's name, and FileTime that of the file.
+	// Estimate is the time of Revision; one without an error is a lower bound. NamedTime is the time in the file's
+	// name, and FileTime that of the file.
 	Estimate
 	NamedTime *string `json:"named_time"`
 	FileTime  *string `json:"file_time"`
@@ -130,9 +132,19 @@ func timeField(at time.Time) *string {
 	return new(at.UTC().Format(time.RFC3339))
 }
 
+func estimateOfBackup(b *backup.Backup) Estimate {
+	switch at := b.Time(); {
+	case b.HasOnlyLowerBound():
+		return Estimate{EstimatedTime: timeField(at)}
+	case b.When.IsKnown() && at.Equal(b.Named):
+		return Estimate{timeField(at), new(math.Ceil(max(at.Sub(b.When.Earliest), b.When.Latest.Sub(at)).Seconds()))}
+	}
+	return estimateOf(b.When)
+}
+
 func (v *view) backup(b *backup.Backup) Backup {
 	row := Backup{
-		Name: b.Name, File: v.policy.Name(redact.Path, b.Path), Revision: prose.Known(b.Revision), Estimate: estimateOf(b.When),
+		Name: b.Name, File: v.policy.Name(redact.Path, b.Path), Revision: prose.Known(b.Revision), Estimate: estimateOfBackup(b),
 		NamedTime: timeField(b.Named), FileTime: timeField(b.Modified), Size: b.Size, Deltas: b.Deltas,
 		Status: b.Status(), Ground: b.Ground, Reason: reasonOf(b), Marks: v.marks(b),
 	}
@@ -192,6 +204,9 @@ func (v *view) backupNotes(survey *backup.Survey) (notes []string) {
 	isPurged := func(m *incident.Member) bool { return m.Log == nil || m.Log.First() > 1 }
 	if len(v.Members) == 1 && isPurged(v.Members[0]) && survey.LastGood() != nil {
 		notes = append(notes, "A fault from before the log's first entry shows only against another member's db.")
+	}
+	if slices.ContainsFunc(survey.Backups, (*backup.Backup).HasOnlyLowerBound) {
+		notes = append(notes, "A time with >= is a lower bound: the backup's last records have no timestamps.")
 	}
 	if basis := map[backup.Order]string{backup.ByFileTime: "the files' times", backup.ByName: "their names"}[survey.Order]; basis != "" {
 		notes = append(notes, "The order is that of "+basis+": the contents have no times, and their raft indexes do not line up.")

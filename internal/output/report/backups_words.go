@@ -52,10 +52,18 @@ func placeOf(at proof.Location) string {
 	return diagnose.Place(at)
 }
 
+// smallestDB is the two meta pages, the freelist and the root of an empty one.
+const smallestDB = 4 * 4096
+
 func damageOf(b *backup.Backup) string {
-	if b.Problem != nil {
+	switch {
+	case b.Problem != nil && strings.Contains(b.Problem.Cause, "table of contents"):
+		return "the zip is cut off or corrupt; zip -FF may mend a copy"
+	case b.Problem != nil:
 		return strings.Replace(b.Problem.Cause, "the archive", "the file", 1)
-	} else if len(b.Faults) == 0 {
+	case b.Revision == 0 && b.Deltas == 0 && b.Size > 0 && b.Size < smallestDB:
+		return "the file is cut off"
+	case len(b.Faults) == 0:
 		return "its revision cannot be read"
 	}
 	switch fault := b.Faults[0]; fault.Code {
@@ -104,7 +112,7 @@ func lostTime(choice *backup.Choice) (time.Duration, bool) {
 	if !from.IsKnown() || !until.IsKnown() {
 		return 0, false
 	}
-	lost := max(until.Time().Sub(from.Time()), 0)
+	lost := max(until.Time().Sub(choice.Backup.Time()), 0)
 	return lost, max(from.Error(), until.Error()) <= max(lost/2, time.Minute)
 }
 
@@ -156,7 +164,7 @@ func lossText(choice *backup.Choice) string {
 	loss, b := choice.Loss, choice.Backup
 	switch {
 	case loss == nil && b.When.IsKnown():
-		return "what was written after about " + prose.Time(b.When.Time())
+		return "what was written after about " + prose.Time(b.Time())
 	case loss == nil:
 		return fmt.Sprintf("what was written after revision %d", b.Revision)
 	case loss.Revisions <= 0 && loss.Entries == 0 && loss.Keys <= 0:

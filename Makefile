@@ -103,6 +103,7 @@ fuzz:
 	go test ./internal/kube/encryption $(FUZZ) FuzzConfigAndValue
 	go test ./internal/kube $(FUZZ) FuzzStampsAndManifest
 	go test ./internal/clock $(FUZZ) FuzzTime
+	go test ./internal/gardener $(FUZZ) FuzzDelta
 
 damage:
 	go test -c -o bin/damage.test ./cmd/etcd-forensics

@@ -158,7 +158,7 @@ func (s *surveyor) linkAll(ctx context.Context) error {
 	return nil
 }
 
-// excuseRestored withdraws a disagreement with a witness whose log fits only backups on another side of a restore.
+// excuseRestored withdraws what was said of a witness whose log fits only backups on another side of a restore.
 func (s *surveyor) excuseRestored() {
 	type side struct {
 		witness string
@@ -174,7 +174,7 @@ func (s *surveyor) excuseRestored() {
 		}
 	}
 	for _, b := range s.Backups {
-		if b.Ground == Disagrees && hasFitted[b.Other] && !isFitted[side{b.Other, firstOf[b]}] {
+		if (b.Ground == Disagrees || b.Ground == AfterLogs) && hasFitted[b.Other] && !isFitted[side{b.Other, firstOf[b]}] {
 			b.Judgement = Judgement{Ground: OtherLog}
 		}
 	}

@@ -115,6 +115,7 @@ func (c *chainer) add(d *delta) error {
 		}
 		rest = rest[count:]
 	}
+	c.reach(d.name.Last + 1) // the sidecar names a delta after its last event
 	if c.caughtUpAt = d.name.Created; d.size >= gardener.SizeAtCut {
 		c.caughtUpAt = time.Time{}
 	}

@@ -201,8 +201,8 @@ func (v *view) backupNotes(survey *backup.Survey) (notes []string) {
 	if broken := v.Where((*incident.Member).HasLogDamage); len(broken) > 0 {
 		notes = append(notes, "The WAL of "+prose.And(crosscheck.Names(broken))+" is damaged, and so vouches for less; run verify.")
 	}
-	isPurged := func(m *incident.Member) bool { return m.Log == nil || m.Log.First() > 1 }
-	if len(v.Members) == 1 && isPurged(v.Members[0]) && survey.LastGood() != nil {
+	isWhole := func(m *incident.Member) bool { return m.Log != nil && m.Log.First() <= 1 }
+	if len(v.Where((*incident.Member).HasKeys)) < 2 && !slices.ContainsFunc(v.Members, isWhole) && survey.LastGood() != nil {
 		notes = append(notes, "A fault from before the log's first entry shows only against another member's db.")
 	}
 	if slices.ContainsFunc(survey.Backups, (*backup.Backup).HasOnlyLowerBound) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"sync/atomic"
 
@@ -72,5 +73,8 @@ func (s *invocation) afterBackups(doc *report.Backups) string {
 		return ""
 	}
 	chosen := doc.Backups[slices.IndexFunc(doc.Backups, func(b report.Backup) bool { return b.Name == *doc.Restore[0].Backup })]
+	if _, err := os.Stat(chosen.File); err != nil {
+		return "" // it lies in an archive, and no argument names it
+	}
 	return "etcd-forensics recover " + procedure.Quote(chosen.File) + " --output restore.db"
 }

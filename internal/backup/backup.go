@@ -60,6 +60,8 @@ type Judgement struct {
 	At      proof.Location
 	Faults  []diagnose.Finding
 	Problem *evidence.Problem
+	// isFirm is set if a fault from before the log's first entry would have shown too.
+	isFirm bool
 }
 
 // Backup is what is kept of one.

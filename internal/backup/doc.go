@@ -2,8 +2,8 @@
 //
 // The members that have a log are the witnesses, and stay in memory. The backups are read a few at a time
 // (survey.go). Each is held against the witnesses (judge.go), and against the one before it (succession.go). What is
-// kept of it is a [Backup], a few hundred bytes. order.go finds the order of history, and choice.go the backup to
-// restore.
+// kept of it is a [Backup], a few hundred bytes. order.go finds the order of history, neighbours.go revises the
+// judgements along it, and choice.go finds the backup to restore.
 //
 // # Invariants
 //

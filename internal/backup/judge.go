@@ -101,12 +101,14 @@ func byWitnesses(in *incident.Incident, m *incident.Member) Judgement {
 			return Judgement{Ground: Disagrees, Other: witness.Name}
 		}
 	}
+	dbs := slices.DeleteFunc(slices.Clone(agreeing), func(w *incident.Member) bool { return !w.HasKeys() })
+	isFirm := len(dbs) > 1 || m.Best().Start == logcheck.EmptyStore
 	if check := m.Best(); isVouchedFor(check) && check.Alignment.End() >= m.Applied() && !isForked(in, m) {
-		return Judgement{Ground: FitsLog, Other: lenderOf(in, m).Name, Index: m.Applied()}
+		return Judgement{Ground: FitsLog, Other: lenderOf(in, m).Name, Index: m.Applied(), isFirm: isFirm}
 	}
 	for _, witness := range agreeing {
 		if isPastOf(in, m, witness) {
-			return Judgement{Ground: IsPastOf, Other: witness.Name}
+			return Judgement{Ground: IsPastOf, Other: witness.Name, isFirm: isFirm || witness.Best().Start == logcheck.EmptyStore}
 		}
 	}
 	return whyNotVouched(in, m, agreeing)

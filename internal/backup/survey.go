@@ -60,7 +60,6 @@ func Take(ctx context.Context, set *evidence.Set, options Options) (_ *Survey, e
 	if err := s.linkAll(ctx); err != nil {
 		return nil, err
 	}
-	s.excuseRestored()
 	s.drawOnNeighbours()
 	return s.Survey, s.choose(ctx)
 }

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -35,7 +34,9 @@ func (s *surveyor) judge(ctx context.Context, b *Backup, m *member.Member) error
 	switch {
 	case slices.ContainsFunc(b.Faults, isDamage) || problem != nil && problem.IsBroken:
 		b.Ground, b.Problem, b.Faults = Damaged, problem, slices.DeleteFunc(b.Faults, func(f diagnose.Finding) bool { return !isDamage(f) })
-	case in.IsWrong(guest) && mayBeRestored(in, guest):
+	case len(guest.Misfits) > 0:
+		b.Judgement = Judgement{Ground: Disagrees, Other: guest.Misfits[0]}
+	case in.IsWrong(guest) && in.MayBeRestored(guest):
 		b.Judgement = Judgement{Ground: Disagrees, Other: lenderOf(in, guest).Name}
 	case in.IsWrong(guest):
 		b.Ground = Departs
@@ -130,20 +131,6 @@ func isRestoreBetween(a, b *member.Member) bool {
 	inherits := func(m *member.Member) bool { return m.HasHead() && m.DB.History.Head > int64(m.Applied()) }
 	return a.HasHead() && b.HasHead() && inherits(a) != inherits(b) &&
 		(inherits(a) && a.Applied() < b.Applied() || inherits(b) && b.Applied() < a.Applied())
-}
-
-// mayBeRestored reports whether a restore under the old IDs explains a backup as well as a fault does. Its cluster
-// counts entries from 1 again, so it follows the old log up to the restored revision and has revisions to spare.
-func mayBeRestored(in *incident.Incident, m *incident.Member) bool {
-	check := m.Best()
-	first := check.First()
-	if first == nil || len(m.Peers) == 0 {
-		return false
-	}
-	head, logged := m.DB.History.Head, lenderOf(in, m).RevisionAt(m.Applied())
-	hasSurplus := head > cmp.Or(logged, int64(m.Applied()))
-	hasStopped := slices.ContainsFunc(check.Gaps, func(g logcheck.Gap) bool { return g.Kind == logcheck.StoppedFollowing })
-	return first.Kind == logcheck.AheadOfIndex || hasStopped || hasSurplus && (check.FaultCount > 1 || first.Kind == logcheck.Unexplained)
 }
 
 func isVouchedFor(check *logcheck.Result) bool {

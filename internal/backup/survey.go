@@ -71,7 +71,7 @@ func (s *surveyor) sortFiles() (witnesses []*evidence.Files, err error) {
 		switch {
 		case files.Digest != nil:
 			return nil, errors.New(files.Path + " is a digest, which has no entries to judge a backup by; give the member's WAL")
-		case len(files.WAL) > 0:
+		case len(files.WAL) > 0 || files.IsIncomplete && files.IsDataDir:
 			witnesses = append(witnesses, files)
 		case files.DB != nil || files.Chain != nil:
 			b := &Backup{Name: policy.Name(redact.Member, files.Name), Path: files.Path, Keys: -1, files: files}
@@ -86,7 +86,9 @@ func (s *surveyor) sortFiles() (witnesses []*evidence.Files, err error) {
 		s.assign(problem, witnesses)
 	}
 	s.nameUnread()
-	if len(s.Backups) == 0 {
+	if len(s.Backups) == 0 && len(s.Problems) > 0 {
+		return nil, errors.New("found no backup, and cannot read all of " + s.Problems[0].Path + ": " + s.Problems[0].Cause)
+	} else if len(s.Backups) == 0 {
 		return nil, errors.New("there is no backup here: no saved snapshot, bare db or Gardener chain; for members alone, use compare")
 	}
 	return witnesses, nil
@@ -104,7 +106,7 @@ func (s *surveyor) assign(problem evidence.Problem, witnesses []*evidence.Files)
 	}
 	concerned := slices.DeleteFunc(slices.Clone(s.Backups), func(b *Backup) bool { return !concerns(b.files) })
 	switch {
-	case slices.ContainsFunc(witnesses, isInWitness) || len(concerned) > 1:
+	case problem.IsOfMember || slices.ContainsFunc(witnesses, isInWitness) || len(concerned) > 1:
 		s.Problems = append(s.Problems, problem)
 	case len(concerned) == 1:
 		concerned[0].Problem = &problem
@@ -153,7 +155,7 @@ func (s *surveyor) nameUnread() {
 
 // batchOf returns the first few of some backups: at least two, so that neighbours meet.
 func (s *surveyor) batchOf(backups []*Backup) []*Backup {
-	const mostBackups, mostBytes = 9, 4 << 30
+	const mostBackups, mostBytes = 17, 4 << 30
 	count, bytes := 0, int64(0)
 	for count < min(len(backups), cmp.Or(s.Batch, mostBackups)) && (count < 2 || bytes < mostBytes) {
 		bytes, count = bytes+backups[count].files.LikelySize(), count+1

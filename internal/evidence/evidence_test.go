@@ -111,7 +111,7 @@ func TestArchives(t *testing.T) {
 	check(t, os.WriteFile("cut.tar", packed[:1024+100], 0o644))
 	for path, want := range map[string]string{
 		"whole.tar": "a: whole.tar:a db b: whole.tar:b db",
-		"cut.tar":   "a: cut.tar:a db the archive is cut off",
+		"cut.tar":   "a: the archive is cut off",
 	} {
 		if got := describe(t, path); got != want {
 			t.Errorf("got %q, want %q", got, want)

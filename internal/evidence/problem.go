@@ -22,6 +22,8 @@ type Problem struct {
 	IsSkipped bool
 	// IsBroken is set if the file itself is at fault, and not the permissions or a format that is not read.
 	IsBroken bool
+	// IsOfMember is set if it concerns the files of a data dir or a WAL dir, and so no backup.
+	IsOfMember bool
 	// Size and Modified are the file's, where they are known.
 	Size     int64
 	Modified time.Time

@@ -63,8 +63,14 @@ func (w *searcher) markSpoilt() {
 	}
 	for _, f := range w.found {
 		isBackup := f.kind == digestFile || f.kind == dbFile && (kindByName(f.place) != dbFile || isFull(f.file.Name))
-		if f.file != nil && !isBackup && isIncomplete[folderOf(f)] {
-			f.file.isSpoilt = true
+		if f.file == nil || isBackup || !isIncomplete[folderOf(f)] {
+			continue
+		}
+		f.file.isSpoilt = true
+		for i, problem := range w.set.Problems {
+			if f.kind != deltaFile && (brokenStream{path: problem.Path}).holds(f.file) {
+				w.set.Problems[i].IsOfMember = true
+			}
 		}
 	}
 }

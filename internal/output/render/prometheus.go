@@ -104,6 +104,9 @@ func PrometheusOfBackups(out io.Writer, doc *report.Backups) error {
 
 // timestampOf prefers the content, which a new copy of an old backup cannot make look fresh.
 func timestampOf(b report.Backup) map[string]int64 {
+	if b.TimeError == nil && b.NamedTime != nil {
+		b.EstimatedTime = nil // it is only a lower bound
+	}
 	for i, text := range []*string{b.EstimatedTime, b.NamedTime, b.FileTime} {
 		if text != nil {
 			at, _ := time.Parse(time.RFC3339, *text)

@@ -22,6 +22,8 @@ type Member struct {
 	// WithPeers is a check that reached further with the evidence of the members named in Peers; or nil.
 	WithPeers *logcheck.Result
 	Peers     []string
+	// Misfits names the members whose logs it does not fit, where a restore may be why.
+	Misfits []string
 	// Blame is nil unless the member's keys are proved wrong.
 	Blame *Blame
 
@@ -131,6 +133,7 @@ func (c *Comparison) compare(ctx context.Context) error {
 			return err
 		}
 	}
+	c.spareRestored()
 	c.doubtPasts()
 	for _, pair := range c.Pairs {
 		if c.isSettled(pair.A, pair.B) {

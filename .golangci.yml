@@ -98,23 +98,24 @@ linters:
           deny:
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/diagnose, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/undelete, desc: it is a later layer}
+            - {pkg: github.com/etcd-forensics/etcd-forensics/internal/space, desc: it is a later layer}
         layer-backup:
-          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,boot,gardener,request,kube,encryption,testimony,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,clock,digest,incident,query,undelete,diagnose}/*.go", "!$test"]
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,boot,gardener,request,kube,encryption,testimony,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,clock,digest,incident,query,undelete,space,diagnose}/*.go", "!$test"]
           deny:
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/backup, desc: it is a later layer}
         layer-recovery:
-          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,boot,gardener,request,kube,encryption,testimony,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,clock,digest,incident,query,undelete,diagnose,backup}/*.go", "!$test"]
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,boot,gardener,request,kube,encryption,testimony,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,clock,digest,incident,query,undelete,space,diagnose,backup}/*.go", "!$test"]
           deny:
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/recovery, desc: it is a later layer}
         layer-output:
-          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,boot,gardener,request,kube,encryption,testimony,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,clock,digest,incident,query,undelete,diagnose,backup,recovery,dbfile,distribution}/*.go", "!$test"]
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,boot,gardener,request,kube,encryption,testimony,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,clock,digest,incident,query,undelete,space,diagnose,backup,recovery,dbfile,distribution}/*.go", "!$test"]
           deny:
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/procedure, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/report, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/render, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/internal/output/outfile, desc: it is a later layer}
         layer-entry:
-          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,boot,gardener,request,kube,encryption,testimony,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,clock,digest,incident,query,undelete,diagnose,backup,recovery,dbfile,distribution,procedure,report,render,outfile}/*.go", "!$test"]
+          files: ["**/{wire,readahead,parallel,release,bolt,page,wal,snap,boot,gardener,request,kube,encryption,testimony,redact,prose,evidence,keyspace,raftlog,model,member,load,rewind,proof,logcheck,crosscheck,startup,clock,digest,incident,query,undelete,space,diagnose,backup,recovery,dbfile,distribution,procedure,report,render,outfile}/*.go", "!$test"]
           deny:
             - {pkg: github.com/etcd-forensics/etcd-forensics/compare, desc: it is a later layer}
             - {pkg: github.com/etcd-forensics/etcd-forensics/fixtures, desc: it is a later layer}

@@ -1,7 +1,9 @@
-// Package compare runs the analysis behind `etcd-forensics compare` from Go.
+// Package compare runs the analyses behind `etcd-forensics compare` and `etcd-forensics backups` from Go.
 //
 // It holds db against db, log against log, and each db against its log. It never changes the
 // evidence and never uses the network. The result holds key names and no values.
+//
+// Calls are safe for concurrent use, end soon after their context does, and leave no goroutine or file behind.
 package compare
 
 import (
@@ -30,7 +32,7 @@ const (
 	Consistent   Verdict = "consistent"   // one history, within the stated coverage
 )
 
-// Options adjust Members. The zero value is ready for use.
+// Options adjust Members and Backups. The zero value is ready for use.
 type Options struct {
 	// Limit is the most keys to list; 0 lists all.
 	Limit int
@@ -42,7 +44,7 @@ type Options struct {
 	Limits Limits
 }
 
-// Limits are sizes in bytes, beyond which Members fails. Each that is 0 has the command's default.
+// Limits are sizes in bytes, beyond which a call fails. Each that is 0 has the command's default.
 type Limits struct {
 	DB     int64 // of one db
 	WAL    int64 // of one member's WAL
@@ -131,29 +133,14 @@ type Witness struct {
 // Members compares members that are given as on the command line: [NAME=]PATH[,PATH].
 // Broken files are findings; an error means that the analysis could not be done.
 func Members(ctx context.Context, members []string, options Options) (*Result, error) {
-	if len(members) == 0 {
-		return nil, errors.New("no member was given")
-	}
-	policy := &redact.Policy{}
-	if options.KeyFile != "" {
-		var err error
-		if policy.Secret, err = redact.ReadSecret(options.KeyFile); err != nil {
-			return nil, err
-		}
-	}
-	given, defaults := options.Limits, evidence.DefaultLimits
-	limits := evidence.Limits{
-		DB: cmp.Or(given.DB, defaults.DB), WAL: cmp.Or(given.WAL, defaults.WAL),
-		Entry: cmp.Or(given.Entry, defaults.Entry), Unpack: cmp.Or(given.Unpack, defaults.Unpack),
-	}
-	set, err := evidence.Open(ctx, members, evidence.Options{Limits: limits, TempDir: options.TempDir})
+	set, analysis, err := open(ctx, members, options, false)
 	if err != nil {
 		return nil, err
 	}
 	defer set.Close()
-	in, err := incident.Analyze(ctx, set, incident.Options{
-		Policy: policy, Load: load.Options{MaxEntry: limits.Entry}, Departures: true,
-	})
+	policy := analysis.Policy
+	analysis.Departures = true
+	in, err := incident.Analyze(ctx, set, analysis)
 	if err != nil {
 		return nil, err
 	}
@@ -163,4 +150,24 @@ func Members(ctx context.Context, members []string, options Options) (*Result, e
 	}
 	shown := report.Options{Policy: policy, Limit: max(options.Limit, 0)}
 	return resultOf(report.NewComparison(in, diagnose.Diagnose(in, policy), keys, shown)), nil
+}
+
+func open(ctx context.Context, members []string, options Options, asBackups bool) (*evidence.Set, incident.Options, error) {
+	given, defaults := options.Limits, evidence.DefaultLimits
+	limits := evidence.Limits{
+		DB: cmp.Or(given.DB, defaults.DB), WAL: cmp.Or(given.WAL, defaults.WAL),
+		Entry: cmp.Or(given.Entry, defaults.Entry), Unpack: cmp.Or(given.Unpack, defaults.Unpack),
+	}
+	analysis := incident.Options{Policy: &redact.Policy{}, Load: load.Options{MaxEntry: limits.Entry}}
+	if len(members) == 0 {
+		return nil, analysis, errors.New("no member was given")
+	}
+	if options.KeyFile != "" {
+		var err error
+		if analysis.Policy.Secret, err = redact.ReadSecret(options.KeyFile); err != nil {
+			return nil, analysis, err
+		}
+	}
+	set, err := evidence.Open(ctx, members, evidence.Options{Limits: limits, TempDir: options.TempDir, AsBackups: asBackups})
+	return set, analysis, err
 }

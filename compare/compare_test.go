@@ -38,6 +38,13 @@ func TestTheResultIsTheCommandsJSON(t *testing.T) {
 			t.Errorf("%s: got\n%+v\nand from the command\n%+v", name, got, want)
 		}
 	}
+	folder := fixtures.Unpack(t, "kubernetes-aged")
+	got, err := compare.Backups(t.Context(), []string{folder}, compare.Options{})
+	printed, _ := exec.Command(command, "backups", "--format=json", folder).Output()
+	want := &compare.BackupsResult{}
+	if incidenttest.Must(t, errors.Join(err, json.Unmarshal(printed, want))); !reflect.DeepEqual(got, want) {
+		t.Errorf("got\n%+v\nand from the command\n%+v", got, want)
+	}
 }
 
 func TestKeyFile(t *testing.T) {

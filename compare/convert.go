@@ -1,6 +1,8 @@
 package compare
 
 import (
+	"time"
+
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
@@ -56,4 +58,15 @@ func orZero[T any](known *T) (value T) {
 		value = *known
 	}
 	return value
+}
+
+func backupsResultOf(doc *report.Backups) *BackupsResult {
+	result := &BackupsResult{Verdict: Verdict(doc.Verdict), Summary: doc.Summary, LastGood: orZero(doc.LastGood)}
+	for _, b := range doc.Backups {
+		at, _ := time.Parse(time.RFC3339, orZero(b.EstimatedTime)) // zero if there is none
+		result.Backups = append(result.Backups, Backup{
+			Name: b.Name, File: b.File, Status: string(b.Status), Reason: b.Reason, Revision: orZero(b.Revision), EstimatedTime: at,
+		})
+	}
+	return result
 }

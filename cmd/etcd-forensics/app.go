@@ -16,9 +16,11 @@ import (
 // version and commit are set by `make`; other builds take them from the build info.
 var version, commit string
 
+const promise = "It never changes the evidence and never uses the network. Start with compare."
+
 const memberHelp = `MEMBER is [NAME=]PATH[,PATH]. A path is a data dir, a WAL dir, a db, a saved snapshot, a
-digest, an archive, a folder that holds several members, or - for standard input. Two paths
-are one member's data and WAL, in either order.`
+Gardener chain, a digest, an archive, a folder that holds several members, or - for standard
+input. Two paths are one member's data and WAL, in either order.`
 
 const exitHelp = `Exit codes: 0 consistent, 1 diverged, damaged or unrelated, 2 could not run,
 3 inconclusive, 130 interrupted.`
@@ -47,11 +49,26 @@ type command struct {
 	action    func(*invocation) error
 }
 
-func commands() []*command {
-	return []*command{
-		compareCommand(), verifyCommand(), inspectCommand(), timelineCommand(), diffCommand(),
-		walCommand(), getCommand(), digestCommand(), recoverCommand(), undeleteCommand(), backupsCommand(), usageCommand(),
+// topic is the commands that answer one question of the user's.
+type topic struct {
+	question string
+	commands []*command
+}
+
+func topics() []topic {
+	return []topic{
+		{"What is wrong?", []*command{compareCommand(), verifyCommand(), usageCommand()}},
+		{"How do I get it back?", []*command{recoverCommand(), backupsCommand(), undeleteCommand()}},
+		{"What exactly happened?", []*command{timelineCommand(), diffCommand(), walCommand(), getCommand()}},
+		{"What do I attach to an issue?", []*command{inspectCommand(), digestCommand()}},
 	}
+}
+
+func commands() (all []*command) {
+	for _, t := range topics() {
+		all = append(all, t.commands...)
+	}
+	return all
 }
 
 func (p *program) app() *cli.App {
@@ -60,10 +77,9 @@ func (p *program) app() *cli.App {
 	}
 	app := &cli.App{
 		Name: "etcd-forensics", HelpName: "etcd-forensics",
-		Usage:     "find out what happened to an etcd cluster from copies of its disks",
-		UsageText: "etcd-forensics COMMAND [flags] MEMBER...",
-		Description: "It never changes the evidence and never uses the network. Start with compare.\n\n" + memberHelp +
-			"\n\n" + exitHelp,
+		Usage:       "find out what happened to an etcd cluster from copies of its disks",
+		UsageText:   "etcd-forensics COMMAND [flags] MEMBER...",
+		Description: promise + "\n\n" + memberHelp + "\n\n" + exitHelp, CustomAppHelpTemplate: overview(),
 		Version: versionText(), Writer: p.out, ErrWriter: p.err, OnUsageError: usageError,
 		DisableSliceFlagSeparator: true,
 		// The default handler exits the process, which would skip the cleanup.

@@ -2,15 +2,12 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"slices"
 	"sync/atomic"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/backup"
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
-	"github.com/etcd-forensics/etcd-forensics/internal/output/procedure"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
@@ -64,17 +61,6 @@ func runBackups(s *invocation) error {
 	case "junit":
 		return render.JUnitOfBackups(s.result, document)
 	}
-	return show(s, document, func(page *render.Text, doc *report.Backups) { page.Backups(doc, s.limit, s.afterBackups(doc)) })
-}
-
-// afterBackups words the next step, or "".
-func (s *invocation) afterBackups(doc *report.Backups) string {
-	if len(doc.Restore) != 1 || doc.Restore[0].Backup == nil {
-		return ""
-	}
-	chosen := doc.Backups[slices.IndexFunc(doc.Backups, func(b report.Backup) bool { return b.Name == *doc.Restore[0].Backup })]
-	if _, err := os.Stat(chosen.File); err != nil {
-		return "" // it lies in an archive, and no argument names it
-	}
-	return "etcd-forensics recover " + procedure.Quote(chosen.File) + " --output restore.db"
+	s.next = s.afterBackups(document)
+	return show(s, document, (*render.Text).Backups)
 }

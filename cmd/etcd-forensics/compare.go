@@ -42,7 +42,7 @@ func runCompare(s *invocation) error {
 		return err
 	}
 	comparison := report.NewComparison(in, diagnose.Diagnose(in, s.policy), keys, s.reportOptions())
-	s.exitCode = exitCodeOf(&comparison.Verification, failOn)
+	s.exitCode, s.next = exitCodeOf(&comparison.Verification, failOn), s.afterVerdict(in, &comparison.Verification)
 	switch s.format {
 	case "text", "json":
 		return show(s, comparison, (*render.Text).Comparison)

@@ -50,6 +50,7 @@ func runDiff(s *invocation) error {
 	diff := report.NewDiff(in, keys, s.flags.Bool("revision-only"), s.reportOptions())
 	s.warnOfProblems()
 	s.exitCode = map[string]int{"same": exitOK, "different": exitFound, "inconclusive": exitInconclusive}[diff.Result]
+	s.next = s.afterDiff(diff)
 	return show(s, diff, (*render.Text).Diff)
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/procedure"
 )
 
 // transcript matches a console block that follows a comment naming its incident.
@@ -78,6 +79,36 @@ func TestHelpExamplesRun(t *testing.T) {
 			hasFailed := !strings.HasSuffix(output, "exit 0\n") && !strings.HasSuffix(output, "exit 1\n")
 			if !strings.Contains(help, example) || hasFailed {
 				t.Errorf("%s: %s", example, output)
+			}
+		}
+	}
+}
+
+func TestNextCommandsRun(t *testing.T) {
+	for incident, starts := range map[string][]string{
+		"kubernetes-aged": {"verify m1 m2 m3", "diff m1 m2 m3", "backups backups m1", "undelete m1 --logs logs", "inspect m2", "compare backups"},
+		"kubernetes-full": {"compare m1"},
+	} {
+		folder := filepath.Join(t.TempDir(), "it's $(here)")
+		check(t, fixtures.UnpackTo(folder, incident))
+		for _, start := range starts {
+			words := strings.Fields(start)
+			for i := 1; i < len(words); i++ {
+				if words[i][0] != '-' {
+					words[i] = procedure.Quote(filepath.Join(folder, words[i]))
+				}
+			}
+			line, work, steps := "etcd-forensics "+strings.Join(words, " "), t.TempDir(), 0
+			for ; strings.HasPrefix(line, "etcd-forensics ") && steps < 5; steps++ {
+				output, _ := shell(work, line+"; echo exit $?")
+				if strings.HasSuffix(output, "exit 2\n") {
+					t.Fatalf("%s: %s", line, output)
+				}
+				_, line, _ = strings.Cut(output, "\nNext: ")
+				line, _, _ = strings.Cut(line, "\n")
+			}
+			if steps < 2 || steps == 5 {
+				t.Errorf("%s leads through %d commands", start, steps)
 			}
 		}
 	}

@@ -26,13 +26,30 @@ func (c *command) exampleLines(indent string) string {
 	return indent + "etcd-forensics " + strings.Join(c.examples, "\n"+indent+"etcd-forensics ")
 }
 
+// overview is the template of the tool's own --help.
+func overview() string {
+	var text strings.Builder
+	text.WriteString("Usage: {{.UsageText}}\n\nFind out what happened to an etcd cluster from copies of its disks.\n" + promise + "\n")
+	for _, t := range topics() {
+		text.WriteString("\n" + t.question + "\n")
+		for _, c := range t.commands {
+			fmt.Fprintf(&text, "  %-10s %s\n", c.name, c.summary)
+		}
+	}
+	return text.String() + "\n" + memberHelp + "\n\n" + exitHelp +
+		"\n\nCOMMAND --help has its flags and examples. There are also completion, man and --version.\n"
+}
+
 func (c *command) help() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Usage: %s\n\n%s\n\n%s\n\nExamples:\n%s\n\nFlags:\n",
 		c.usage(), c.about, memberHelp, c.exampleLines("  "))
-	for _, flag := range c.allFlags() {
+	for i, flag := range c.allFlags() {
+		if i == len(c.ownFlags()) {
+			text.WriteString("\nFlags of every command:\n")
+		}
 		synopsis, usage := describeFlag(flag)
-		fmt.Fprintf(&text, "  %-22s %s\n", synopsis, usage)
+		fmt.Fprintf(&text, "  %-24s %s\n", synopsis, usage)
 	}
 	return text.String()
 }

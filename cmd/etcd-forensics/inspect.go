@@ -11,7 +11,7 @@ import (
 
 func inspectCommand() *command {
 	return &command{
-		name: "inspect", summary: "what is this: identity, positions, hashes, leases, what fills the db",
+		name: "inspect", summary: "what is this: identity, positions, membership, hashes, leases?",
 		arguments: "MEMBER...",
 		about: `Prints what maintainers ask a reporter for. The hashes equal those of etcdctl endpoint hashkv
 and etcdutl snapshot status, so they can be checked against a live cluster.`,
@@ -33,5 +33,6 @@ func runInspect(s *invocation) error {
 	}
 	s.warnOfProblems()
 	s.noteAll(s.reportOptions().Notes)
+	s.next = s.afterInspect(in)
 	return show(s, report.NewInspection(in, hashes, s.reportOptions()), (*render.Text).Inspection)
 }

@@ -56,6 +56,8 @@ type invocation struct {
 	aliasFile  *outfile.File
 	outputs    []string
 	onTerminal bool
+	// next is the command with which a text report ends, or "".
+	next string
 }
 
 func (p *program) runCommand(c *cli.Context, spec *command) error {
@@ -218,7 +220,7 @@ func (s *invocation) note(text string) {
 
 func (s *invocation) page() *render.Text {
 	return &render.Text{
-		Out: s.result, Limit: s.limit, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+		Out: s.result, Limit: s.limit, Next: s.next, Color: s.onTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 	}
 }
 

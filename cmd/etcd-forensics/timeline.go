@@ -88,6 +88,7 @@ func runTimeline(s *invocation) error {
 		}
 	}
 	answers.Revisions = query.Revisions(s.ctx, in, answers.Histories, filter, from, to)
+	s.next = s.afterTimeline(in)
 	allNames := strings.Join(crosscheck.Names(in.Members), " ")
 	rows := &render.Rows{Text: s.page(), NameWidth: max(len("members"), min(len(allNames), 30)), HasTimes: in.Clock.HasTimes()}
 	return stream(s, func(emit func(*report.TimelineRow) error) (*report.TimelineSummary, error) {

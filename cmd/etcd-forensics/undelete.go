@@ -10,7 +10,6 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/outfile"
-	"github.com/etcd-forensics/etcd-forensics/internal/output/procedure"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/render"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/undelete"
@@ -74,9 +73,8 @@ func runUndelete(s *invocation) error {
 		return err
 	}
 	isFiltered := q.Keys != nil || q.Namespace != "" || !q.Span.IsAll()
-	return show(s, document, func(page *render.Text, u *report.Undeletion) {
-		page.Undeletion(u, isFiltered, s.afterUndelete(u, isFiltered))
-	})
+	s.next = s.afterUndelete(document, isFiltered)
+	return show(s, document, func(page *render.Text, u *report.Undeletion) { page.Undeletion(u, isFiltered) })
 }
 
 func hasObjects(in *incident.Incident) bool {
@@ -122,23 +120,4 @@ func (s *invocation) saveDeleted(
 		return manifestsFile.Commit()
 	}
 	return nil
-}
-
-// afterUndelete words the next step, or "".
-func (s *invocation) afterUndelete(u *report.Undeletion, isFiltered bool) string {
-	switch {
-	case u.Manifests != nil && u.Manifests.Count > 0:
-		return "Read the file, then: kubectl create -f " + procedure.Quote(u.Manifests.File)
-	case u.Export != nil || u.Manifests != nil || u.Total == 0:
-		return ""
-	case !isFiltered && u.Groups[0].Namespace != nil:
-		return "Add --namespace " + procedure.Quote(*u.Groups[0].Namespace) + " --manifests FILE to get it back."
-	case !isFiltered && u.Groups[0].Prefix != nil:
-		return "Add --prefix " + procedure.Quote(*u.Groups[0].Prefix) + " --export FILE to get it back."
-	case !isFiltered:
-		return "Add --prefix, --key or --since to list the keys."
-	case len(u.Groups[0].Objects) > 0:
-		return "Add --manifests FILE to get them back."
-	}
-	return "Add --export FILE to get them back."
 }

@@ -40,6 +40,7 @@ func runVerify(s *invocation) error {
 		return err
 	}
 	verification := report.NewVerification(in, diagnose.Diagnose(in, s.policy), s.reportOptions())
+	s.next = s.afterVerdict(in, verification)
 	if s.exitCode = exitCodeOf(verification, failOn); s.format == "prometheus" || s.format == "junit" {
 		return s.alert(verification, nil, failOn)
 	}

@@ -70,6 +70,7 @@ func runWAL(s *invocation) error {
 		return err
 	}
 	rows := &render.Rows{Text: s.page(), HasTimes: in.Clock.HasTimes()}
+	rows.FoldsRefusals = !s.flags.IsSet("limit") && !s.flags.IsSet("around") && !s.policy.ShowValues
 	if records {
 		log := report.Log[query.RecordVisit]{
 			TotalsOnly: totalsOnly,

@@ -25,7 +25,7 @@ func (o origin) waiting() *File {
 // is safe for concurrent use, and needed before any member of a Set that was opened AsBackups is read.
 func (s *Set) Unpack(ctx context.Context, m *Files) (*Set, error) {
 	backup := *m
-	one := &Set{Members: []*Files{&backup}, options: s.options, roots: slices.Clip(s.roots)}
+	one := &Set{Members: []*Files{&backup}, options: s.options, pageCache: s.pageCache, roots: slices.Clip(s.roots)}
 	if backup.set = one; m.DB == nil || m.DB.packedIn == "" {
 		return one, nil
 	}

@@ -78,8 +78,9 @@ type Set struct {
 	// chained holds the real paths of Gardener's files that an argument has brought along.
 	chained map[string]bool
 	// deltas holds those that came out of archives.
-	deltas   *Scratch
-	unpacked atomic.Int64
+	deltas    *Scratch
+	unpacked  atomic.Int64
+	pageCache *budget
 
 	mu    sync.Mutex
 	files []*File
@@ -87,7 +88,7 @@ type Set struct {
 
 // Open finds the members that the arguments name.
 func Open(ctx context.Context, arguments []string, options Options) (*Set, error) {
-	set := &Set{options: options, chained: map[string]bool{}}
+	set := &Set{options: options, chained: map[string]bool{}, pageCache: &budget{}}
 	if err := set.open(ctx, arguments); err != nil {
 		set.Close()
 		return nil, err

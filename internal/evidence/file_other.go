@@ -10,4 +10,4 @@ import (
 func openReadOnly(path string) (*os.File, error) { return os.Open(path) }
 
 // ReadAhead does nothing on this system. On Linux it loads the file into the page cache.
-func (f *File) ReadAhead(context.Context) (stop func()) { return func() {} }
+func (*Files) ReadAhead(context.Context, *File) (stop func()) { return func() {} }

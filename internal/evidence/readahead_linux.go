@@ -20,11 +20,12 @@ const adviceStep = 128 << 10
 // ctx ends. The pages of an aged db lie scattered, and a disk delivers them several times faster in
 // order than one by one. Nothing is copied, so a file that is already cached costs next to nothing.
 //
-// Files that are read ahead at the same time get half of the available memory between them. What
+// Files of a Set that are read ahead at the same time get half of the available memory between them. What
 // does not fit is left on disk, where it cannot push out pages that are yet to be used.
 //
 // stop must be called. It waits for the work to end, and may be called again.
-func (f *File) ReadAhead(ctx context.Context) (stop func()) {
+func (m *Files) ReadAhead(ctx context.Context, f *File) (stop func()) {
+	pageCache := m.set.pageCache
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -62,30 +63,6 @@ func isCached(fd int, offset int64) bool {
 	var probe [1]byte
 	count, _ := unix.Preadv2(fd, [][]byte{probe[:]}, offset, unix.RWF_NOWAIT)
 	return count == 1
-}
-
-// pageCache is global because the memory that it shares out is.
-var pageCache budget
-
-// budget counts the bytes that are being read ahead.
-type budget struct {
-	mu      sync.Mutex
-	claimed int64
-}
-
-// claim takes as many of the wanted bytes as keep all claims within limit.
-func (b *budget) claim(wanted, limit int64) int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	granted := max(0, min(wanted, limit-b.claimed))
-	b.claimed += granted
-	return granted
-}
-
-func (b *budget) release(granted int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.claimed -= granted
 }
 
 // availableMemory returns how many bytes the page cache can hold for this process: what the system

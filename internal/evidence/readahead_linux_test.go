@@ -34,7 +34,8 @@ func TestReadAheadChangesNothing(t *testing.T) {
 	file := &File{Size: int64(len(content)), handle: handle}
 	defer file.close()
 
-	stop := file.ReadAhead(t.Context())
+	pageCache := &budget{}
+	stop := (&Files{set: &Set{pageCache: pageCache}}).ReadAhead(t.Context(), file)
 	file.advise(t.Context(), file.Size) // in full, however soon stop comes
 	got := make([]byte, len(content))
 	if _, err := file.ReadAt(got, 0); err != nil || !bytes.Equal(got, content) {

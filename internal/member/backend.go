@@ -77,3 +77,8 @@ func (b *Backend) OrphanedLeases() map[int64]int {
 	}
 	return orphaned
 }
+
+// IsOutOfSpace reports whether a NOSPACE alarm is raised.
+func (b *Backend) IsOutOfSpace() bool {
+	return slices.ContainsFunc(b.State.Alarms, func(alarm bolt.Alarm) bool { return AlarmName(alarm.Type) == "NOSPACE" })
+}

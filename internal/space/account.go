@@ -63,7 +63,7 @@ type Account struct {
 func Of(ctx context.Context, in *incident.Incident, m *incident.Member, quota int64) (*Account, error) {
 	db := m.WithoutDeltas().DB
 	a := &Account{Member: m, DB: db, Size: db.Store.Size(), Free: max(db.Size-db.InUse, 0), Recent: recent(in.Clock, m, db.History)}
-	a.IsRefusing = slices.ContainsFunc(db.State.Alarms, isNoSpace)
+	a.IsRefusing = db.IsOutOfSpace()
 	a.Quota = a.findQuota(quota)
 	err := parallel.Both(ctx, func(ctx context.Context) (err error) {
 		a.Churn, err = churnOf(ctx, m.Member)

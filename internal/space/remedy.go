@@ -3,9 +3,6 @@ package space
 import (
 	"cmp"
 	"slices"
-
-	"github.com/etcd-forensics/etcd-forensics/bolt"
-	"github.com/etcd-forensics/etcd-forensics/internal/member"
 )
 
 // Quota is the size at which etcd refuses writes.
@@ -24,8 +21,6 @@ const (
 	FromLog   QuotaSource = "log"
 	FromAlarm QuotaSource = "alarm" // a guess: a db stops growing at about its quota
 )
-
-func isNoSpace(alarm bolt.Alarm) bool { return member.AlarmName(alarm.Type) == "NOSPACE" }
 
 func (a *Account) findQuota(given int64) Quota {
 	if given > 0 {

@@ -17,7 +17,7 @@ import (
 )
 
 func (l *loader) readBackend(ctx context.Context, file *evidence.File, t *turn) (*member.Backend, error) {
-	stopReadAhead := file.ReadAhead(ctx)
+	stopReadAhead := l.files.ReadAhead(ctx, file)
 	defer stopReadAhead()
 	store, err := bolt.Open(ctx, file, file.Size)
 	if err != nil {

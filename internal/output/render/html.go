@@ -27,18 +27,19 @@ const keysPerTable = 250
 
 type htmlPage struct {
 	*report.FullReport
-	Style      template.CSS
-	Script     template.JS
-	ScriptHash string
-	Picture    *picture
-	KeyTables  [][][]string
-	Unlisted   int
+	Style       template.CSS
+	Script      template.JS
+	ScriptHash  string
+	Picture     *picture
+	MemberTable [][]string
+	KeyTables   [][][]string
+	Unlisted    int
 }
 
 // HTML prints a comparison as one file that makes no request.
 func HTML(out io.Writer, a *report.FullReport) error {
 	parsed, err := template.New("report").Funcs(template.FuncMap{
-		"verdictWord": verdictWord, "memberTable": memberTable,
+		"verdictWord": verdictWord,
 		"betweenText": betweenText, "divergenceText": divergenceText, "findingRows": findingRows,
 		"findingMessage": findingMessage, "witnessTable": witnessTable,
 		"aroundTable": aroundTable, "keysText": keysText,
@@ -54,6 +55,6 @@ func HTML(out io.Writer, a *report.FullReport) error {
 		FullReport: a, Style: template.CSS(pageStyle), Script: template.JS(pageScript),
 		ScriptHash: base64.StdEncoding.EncodeToString(sum[:]),
 		Picture:    drawLanes(a), KeyTables: slices.Collect(slices.Chunk(keyTable(a.Keys)[1:], keysPerTable)),
-		Unlisted: a.Keys.Total - len(a.Keys.Differences),
+		MemberTable: foldedMemberTable(a.Members, a.BetweenBackups, mostLanes), Unlisted: a.Keys.Total - len(a.Keys.Differences),
 	})
 }

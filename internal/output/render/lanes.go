@@ -15,6 +15,10 @@ const (
 	plotRight    = 900.0
 	plotTop      = 34.0
 	laneHeight   = 66.0
+	// A name that is longer than shortName has a line of its own above its lane.
+	shortName, nameLine = 11, 18.0
+	// mostLanes is how many members are shown before backups are folded.
+	mostLanes = 10
 )
 
 // picture is the lanes with every index turned into a position.
@@ -39,7 +43,7 @@ type bar struct {
 }
 
 type lanePicture struct {
-	Y                           float64
+	Y, NameY                    float64
 	Name, Note                  string
 	IsSuspect                   bool
 	WAL, DB                     []bar
@@ -64,7 +68,21 @@ func drawLanes(a *report.FullReport) *picture {
 	x := func(index uint64) float64 {
 		return math.Round((plotLeft+float64(max(index, first)-first)/float64(last-first)*(plotRight-plotLeft))*10) / 10
 	}
-	p := &picture{Width: pictureWidth, AxisY: plotTop + laneHeight*float64(len(a.Lanes))}
+	p := &picture{Width: pictureWidth, AxisY: plotTop}
+	for i, isFolded := range folded(a.Members, a.BetweenBackups, mostLanes) {
+		if isFolded {
+			continue
+		}
+		drawn := drawLane(a.Lanes[i], a.FirstDivergence != nil && a.FirstDivergence.RaftIndex == nil, x)
+		if drawn.NameY = 28; width(drawn.Name) > shortName {
+			drawn.NameY, p.AxisY = -4, p.AxisY+nameLine
+		}
+		drawn.Y, drawn.Note, p.AxisY = p.AxisY, "rev "+shown(a.Members[i].Revision), p.AxisY+laneHeight
+		if a.Members[i].DB != "sound" {
+			drawn.Note = "db " + a.Members[i].DB
+		}
+		p.Lanes = append(p.Lanes, drawn)
+	}
 	p.Height = p.AxisY + 26
 	step := uint64(math.Pow(10, math.Floor(math.Log10(float64(last-first)))))
 	for _, divisor := range []uint64{5, 2} {
@@ -92,14 +110,6 @@ func drawLanes(a *report.FullReport) *picture {
 			p.Split.Anchor = "end"
 		}
 	}
-	for i, lane := range a.Lanes {
-		drawn := drawLane(lane, a.FirstDivergence != nil && a.FirstDivergence.RaftIndex == nil, x)
-		drawn.Y, drawn.Note = plotTop+laneHeight*float64(i), "rev "+shown(a.Members[i].Revision)
-		if a.Members[i].DB != "sound" {
-			drawn.Note = "db " + a.Members[i].DB
-		}
-		p.Lanes = append(p.Lanes, drawn)
-	}
 	return p
 }
 
@@ -122,11 +132,8 @@ func (p *picture) addTime(x float64, when report.When) {
 }
 
 func drawLane(lane report.Lane, partedEarlier bool, x func(uint64) float64) lanePicture {
-	const longestName, termSpacing = 13, 26
+	const termSpacing = 26
 	l := lanePicture{Name: lane.Name, IsSuspect: lane.IsSuspect}
-	if name := []rune(lane.Name); len(name) > longestName {
-		l.Name = string(name[:longestName-1]) + "…"
-	}
 	span := func(from, to uint64, class string) bar { return bar{x(from), max(x(to)-x(from), 2), class} }
 	for _, run := range lane.Runs {
 		l.WAL = append(l.WAL, span(run[0]-1, run[1], "wal"))

@@ -23,6 +23,8 @@ type Text struct {
 	Color bool
 	// Limit shortens the lists that a document has whole; 0 means all.
 	Limit int
+	// Next is the command with which a report ends, or "".
+	Next string
 	// Err is the first failure to write.
 	Err error
 }
@@ -65,6 +67,10 @@ func (p *Text) hang(lead, text string) {
 func (p *Text) row(label string, paragraphs ...string) {
 	for _, paragraph := range paragraphs {
 		if paragraph != "" {
+			if width(label) > pageWidth/3 {
+				p.line(label)
+				label = ""
+			}
 			p.hang(pad(label+" ", labelWidth), paragraph)
 			label = ""
 		}
@@ -137,10 +143,15 @@ func (p *Text) more(total, listed int) {
 	}
 }
 
-// end closes a report with the command to run next, if there is one. That stays on one line, to be copied.
-func (p *Text) end(next string) {
-	if next != "" {
-		p.line(pad("Next", labelWidth) + next)
-	}
+// end closes a report.
+func (p *Text) end() {
 	p.line("No input file was changed.")
+	p.next()
+}
+
+// next keeps the command on one line, to be copied.
+func (p *Text) next() {
+	if p.Next != "" {
+		p.line("Next: " + p.Next)
+	}
 }

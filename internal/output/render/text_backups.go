@@ -12,11 +12,11 @@ import (
 )
 
 // Backups prints a row for each. With a limit, it leaves out the oldest of those that say nothing new.
-func (p *Text) Backups(doc *report.Backups, limit int, next string) {
+func (p *Text) Backups(doc *report.Backups) {
 	p.headline("BACKUPS", doc.Summary)
 	p.blank()
 	rows, leftOut := slices.Clone(doc.Backups), 0
-	for i := 0; limit > 0 && len(rows) > limit && i < len(rows); {
+	for i := 0; p.Limit > 0 && len(rows) > p.Limit && i < len(rows); {
 		if isRoutine(rows[i], doc) {
 			rows, leftOut = slices.Delete(rows, i, i+1), leftOut+1
 		} else {
@@ -53,7 +53,7 @@ func (p *Text) Backups(doc *report.Backups, limit int, next string) {
 		p.row("Cluster", clusterText(doc.Clusters[0]))
 	}
 	p.row("Notes", doc.Notes...)
-	p.end(next)
+	p.end()
 }
 
 func clusterText(c report.Cluster) string {

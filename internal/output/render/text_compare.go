@@ -17,7 +17,7 @@ import (
 func (p *Text) Comparison(c *report.Comparison) {
 	p.headline(verdictWord(c.Verdict), prose.Sentences(c.Summary, beganText(c.FirstDivergence), c.Advice, c.ReachIfUnfaulted()))
 	p.blank()
-	p.members(c.Members, c.BetweenBackups)
+	p.table("  ", foldedMemberTable(c.Members, c.BetweenBackups, p.Limit))
 	if c.FirstDivergence != nil || len(asOfTexts(c.Members)) > 0 {
 		p.blank()
 		p.row("First divergence", divergenceText(c.FirstDivergence))
@@ -25,7 +25,7 @@ func (p *Text) Comparison(c *report.Comparison) {
 		p.row("Data as of", asOfTexts(c.Members)...)
 	}
 	p.startups(c.Members)
-	p.findings(c.Findings)
+	p.findings(c.Findings, c.Members)
 	if text := keysText(c.Keys); text != "" && (c.FirstDivergence != nil || c.Verdict == diagnose.Consistent) {
 		p.blank()
 		p.row("Keys", append([]string{text}, impactTexts(c.Keys.Impact)...)...)
@@ -41,51 +41,24 @@ func (p *Text) Comparison(c *report.Comparison) {
 	if c.CrossCheck != nil {
 		p.row("Cross-check", *c.CrossCheck)
 	}
-	if c.FirstDivergence != nil && c.FirstDivergence.RaftIndex != nil {
-		p.row("Look closer", fmt.Sprintf("With the same members: diff, wal --around %d, recover.",
-			*c.FirstDivergence.RaftIndex))
-	}
-	p.line("No input file was changed.")
+	p.end()
 }
 
 // Verification prints each member's state and whether etcd would start on it.
 func (p *Text) Verification(v *report.Verification) {
 	p.headline(verdictWord(v.Verdict), prose.Sentences(v.Summary, v.ReachIfUnfaulted()))
 	p.blank()
-	p.members(v.Members, nil)
+	p.table("  ", foldedMemberTable(v.Members, nil, p.Limit))
 	if texts := asOfTexts(v.Members); len(texts) > 0 {
 		p.blank()
 		p.row("Data as of", texts...)
 	}
 	p.startups(v.Members)
-	p.findings(v.Findings)
+	p.findings(v.Findings, v.Members)
 	p.blank()
 	p.row("Not checked", p.few(v.NotChecked)...)
 	p.row("Notes", v.Notes...)
-	p.line("No input file was changed.")
-}
-
-// members prints their table. If it is over the limit, a run of backups that fare alike shows only its ends.
-func (p *Text) members(members []report.Member, kept []string) {
-	rows := memberTable(members)
-	isAlike := func(i, j int) bool {
-		return members[i].IsBackup() && members[j].IsBackup() && slices.Equal(rows[i+1][5:], rows[j+1][5:])
-	}
-	shown, leftOut := rows[:1:1], 0
-	for i := range members {
-		isInside := i > 0 && i+1 < len(members) && isAlike(i-1, i) && isAlike(i, i+1)
-		if p.Limit > 0 && len(members) > p.Limit && isInside && !slices.Contains(kept, members[i].Name) {
-			leftOut++
-			continue
-		}
-		if leftOut == 1 {
-			shown = append(shown, rows[i])
-		} else if leftOut > 1 {
-			shown = append(shown, []string{fmt.Sprintf("... %d more like these", leftOut)})
-		}
-		shown, leftOut = append(shown, rows[i+1]), 0
-	}
-	p.table("  ", shown)
+	p.end()
 }
 
 // few cuts a list of paragraphs down to the limit.
@@ -96,16 +69,19 @@ func (p *Text) few(paragraphs []string) []string {
 	return append(paragraphs[:p.Limit:p.Limit], fmt.Sprintf("... and %d more; --limit 0 lists all", len(paragraphs)-p.Limit))
 }
 
-func (p *Text) findings(findings []diagnose.Finding) {
+func (p *Text) findings(findings []diagnose.Finding, members []report.Member) {
 	for i, f := range findings {
+		if slices.ContainsFunc(members, func(m report.Member) bool { return m.Startup != nil && m.Startup.Remedy == f.Next }) {
+			f.Next = "" // it stands above, as the remedy
+		}
 		rows := findingRows(f)
 		if i == 0 || len(rows) > 0 || len(findingRows(findings[i-1])) > 0 {
 			p.blank()
 		}
 		p.hang(pad(string(f.Severity), 9), "["+string(f.Code)+"] "+findingMessage(f))
 		if w := f.Witnesses; f.Severity == diagnose.Error && len(w) > 0 && w[0].Offset != nil {
-			rows = append(rows, [2]string{"Where", fmt.Sprintf("%s, %s, offset %d",
-				w[0].Member, *w[0].File, *w[0].Offset)})
+			rows = append(rows, [2]string{"Where", fmt.Sprintf("%s, offset %d",
+				strings.Join(slices.Compact([]string{w[0].Member, *w[0].File}), ", "), *w[0].Offset)})
 		}
 		for _, row := range rows {
 			p.hang("         "+pad(row[0], 11), row[1])
@@ -116,6 +92,7 @@ func (p *Text) findings(findings []diagnose.Finding) {
 // Diff prints the roll-up and then each key.
 func (p *Text) Diff(d *report.Diff) {
 	p.headline(strings.ToUpper(d.Result), d.Summary)
+	defer p.next()
 	defer func() { _ = p.notes(d.Notes) }() // the caller reads p.Err
 	if len(d.Keys.ByPrefix) == 0 {
 		return
@@ -146,7 +123,7 @@ func (p *Text) differences(differences []report.Difference, withObjects bool) {
 	for _, d := range differences {
 		p.table("  ", [][]string{{pad(d.Kind, 9), pad(d.Text(), keyWidth), differenceText(d)}})
 		const indent = "             "
-		if text := objectText(d); withObjects && text != "" {
+		if text := objectText(d); withObjects && text != "" && len(d.Versions) > 1 {
 			p.hang(indent, text)
 		}
 		for _, field := range d.Fields {

@@ -18,6 +18,8 @@ func (p *Text) Inspection(doc *report.Inspection) {
 		p.facts(m)
 		p.inspectedTables(m)
 	}
+	p.blank()
+	p.next()
 }
 
 func (p *Text) facts(m report.Inspected) {

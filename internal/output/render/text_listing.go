@@ -15,10 +15,17 @@ type Rows struct {
 	// NameWidth is the room for the members column.
 	NameWidth int
 	// HasTimes adds a column for them.
-	HasTimes      bool
+	HasTimes bool
+	// FoldsRefusals counts a run of writes that the quota refused, after the first.
+	FoldsRefusals bool
+
 	heading, date string
-	count         int
-	parted        bool
+	// isRefusing is set during a run of refusals, of which refusals counts those that are not shown.
+	isRefusing  bool
+	refusals    int
+	lastRefused uint64
+	count       int
+	parted      bool
 }
 
 // section prints a title and column heads whenever the title changes.
@@ -56,7 +63,16 @@ func (r *Rows) newDay(when report.When) {
 // Entry prints one log entry.
 func (r *Rows) Entry(row *report.EntryRow) error {
 	const columns = "%7v %4v %8v  %-4v %-14v "
-	r.section(row.Member+": "+row.File, r.timed("time (UTC)", fmt.Sprintf(columns, "entry", "term", "offset", "via", "outcome"))+"request")
+	title := row.Member + ": " + row.File
+	// A member that refuses a write before it proposes it proposes the alarm in its place.
+	isRefusal := row.Outcome == "refused under NOSPACE" || strings.HasPrefix(row.Text(), "NOSPACE alarm raised")
+	if r.FoldsRefusals && r.isRefusing && isRefusal && title == r.heading {
+		r.count, r.refusals, r.lastRefused = r.count+1, r.refusals+1, row.RaftIndex
+		return r.Err
+	}
+	r.endRefusals()
+	r.isRefusing = isRefusal
+	r.section(title, r.timed("time (UTC)", fmt.Sprintf(columns, "entry", "term", "offset", "via", "outcome"))+"request")
 	r.newDay(row.When)
 	outcome, text := row.Outcome, row.Text()
 	if row.Revision != nil {
@@ -65,13 +81,21 @@ func (r *Rows) Entry(row *report.EntryRow) error {
 		outcome = strings.ToUpper(row.Status)
 	}
 	lead := fmt.Sprintf(columns, row.RaftIndex, row.Term, row.Offset, shown(row.ReceivedBy), outcome)
-	r.hang(r.timed(clockText(row.When), lead), text+whoText(row.Who, row.User))
+	// A row that is not wrapped can be searched for.
+	r.line(r.timed(clockText(row.When), lead) + text + whoText(row.Who, row.User))
 	if row.Operation != nil {
 		for _, write := range row.Operation.Writes() {
 			r.value("          ", write.Value)
 		}
 	}
 	return r.Err
+}
+
+func (r *Rows) endRefusals() {
+	if r.refusals > 0 {
+		r.line(fmt.Sprintf("  ... and %d more refused under NOSPACE, up to entry %d; --limit 0 lists all", r.refusals, r.lastRefused))
+	}
+	r.isRefusing, r.refusals = false, 0
 }
 
 // Record prints one frame.
@@ -86,7 +110,7 @@ func (r *Rows) Record(row *report.RecordRow) error {
 
 // LogSummary prints the totals by type.
 func (r *Rows) LogSummary(s *report.LogSummary) error {
-	if r.count > 0 {
+	if r.endRefusals(); r.count > 0 {
 		r.more(s.Total, r.count)
 		r.blank()
 	}
@@ -165,7 +189,9 @@ func (r *Rows) TimelineSummary(s *report.TimelineSummary) error {
 	if s.FirstDivergence != nil {
 		text += " First divergence: " + divergenceText(s.FirstDivergence)
 	}
-	return r.notes(append([]string{text}, s.Notes...))
+	_ = r.notes(append([]string{text}, s.Notes...)) // it stays in r.Err
+	r.next()
+	return r.Err
 }
 
 // Election prints the succession of holders.

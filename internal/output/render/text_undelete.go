@@ -11,8 +11,8 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/undelete"
 )
 
-// Undeletion prints the groups, and each key if withKeys is set. next is the command to run then, or "".
-func (p *Text) Undeletion(u *report.Undeletion, withKeys bool, next string) {
+// Undeletion prints the groups, and each key if withKeys is set.
+func (p *Text) Undeletion(u *report.Undeletion, withKeys bool) {
 	const mostGroups = 10
 	p.headline("DELETED", u.Summary)
 	groups := u.Groups[:min(len(u.Groups), mostGroups)]
@@ -42,7 +42,7 @@ func (p *Text) Undeletion(u *report.Undeletion, withKeys bool, next string) {
 	}
 	p.blank()
 	p.row("Notes", u.Notes...)
-	p.end(next)
+	p.end()
 }
 
 func groupText(g report.DeletionGroup) string {

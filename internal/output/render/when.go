@@ -63,6 +63,12 @@ func asOfTexts(members []report.Member) (texts []string) {
 	var times []string
 	names := map[string][]string{}
 	backups := slices.DeleteFunc(slices.Clone(members), func(m report.Member) bool { return !m.IsBackup() || m.EstimatedTime == nil })
+	widest := map[string]float64{}
+	for _, m := range members {
+		if m.EstimatedTime != nil {
+			widest[*m.EstimatedTime] = max(widest[*m.EstimatedTime], *m.TimeError)
+		}
+	}
 	isSeries := len(backups) > 3
 	if isSeries {
 		byTime := func(a, b report.Member) int { return strings.Compare(*a.EstimatedTime, *b.EstimatedTime) }
@@ -70,7 +76,8 @@ func asOfTexts(members []report.Member) (texts []string) {
 			timeText(slices.MinFunc(backups, byTime).When()), timeText(slices.MaxFunc(backups, byTime).When()), len(backups))}
 	}
 	for _, m := range members {
-		if text := timeText(m.When()); text != "" && (!isSeries || !m.IsBackup()) {
+		if m.EstimatedTime != nil && (!isSeries || !m.IsBackup()) {
+			text := timeText(report.When{Time: m.EstimatedTime, TimeError: new(widest[*m.EstimatedTime])})
 			if names[text] == nil {
 				times = append(times, text)
 			}

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
@@ -229,7 +230,11 @@ func aroundTable(c *report.Comparison) [][]string {
 		rows = append(rows,
 			append([]string{fmt.Sprint(row.RaftIndex), fmt.Sprint(row.Term), row.Request}, row.Outcomes...))
 	}
-	return rows
+	isSpare := map[string]bool{}
+	for _, m := range c.Members {
+		isSpare[m.Name] = m.IsBackup() && len(c.Members) > 5 && !slices.Contains(c.BetweenBackups, m.Name)
+	}
+	return withoutColumns(rows, isSpare)
 }
 
 // factsTable holds what maintainers ask a reporter for, with one row per member.

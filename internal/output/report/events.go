@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 )
 
@@ -58,7 +59,18 @@ func (v *view) events(from, to int64) []*TimelineRow {
 				add(all[1].First, "leader-change", fmt.Sprintf("a leader was elected for term %d", all[1].Term))
 			}
 		}
+		// Each write that the quota refuses raises the alarm again.
+		type alarm struct {
+			member uint64
+			kind   int
+		}
+		isRaised := map[alarm]bool{}
 		for _, event := range m.Events {
+			if own := (alarm{event.Member.ID, event.Alarm}); event.Kind == member.AlarmRaised && isRaised[own] {
+				continue
+			} else if event.Alarm != 0 {
+				isRaised[own] = event.Kind == member.AlarmRaised
+			}
 			add(event.Index, string(event.Kind), v.eventText(event))
 		}
 		for _, snapshot := range m.Log.Snapshots {

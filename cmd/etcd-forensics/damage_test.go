@@ -97,10 +97,17 @@ func TestRandomDamage(t *testing.T) {
 				if isMissed || isOverstated || slices.Contains(got.Suspects, "m2") {
 					t.Errorf("round %d: %s: %s", round, got.Verdict, got.Summary)
 				}
+				if round%9 < 2 {
+					// As a backup, beside the member that it was taken from.
+					judged, _ := decode[report.Backups](t, "backups", "backups", scratch+"/member/snap/db", folder+"/m1")
+					if round%3 == 0 && judged.LastGood != nil {
+						t.Errorf("round %d: %s", round, judged.Summary)
+					}
+				}
 				other := []string{
 					"verify", "inspect", "timeline --limit 5",
-					"wal --limit 5", "recover", "compare --format html", "diff", "undelete",
-				}[round%8]
+					"wal --limit 5", "recover", "compare --format html", "diff", "undelete", "usage", "usage --format html",
+				}[round%10]
 				if result := invoke(t, append(strings.Fields(other), members...)...); result.code == exitCannotRun {
 					t.Errorf("round %d: %s: %s", round, other, result.err)
 				}

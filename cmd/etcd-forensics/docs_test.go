@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -109,6 +110,22 @@ func TestNextCommandsRun(t *testing.T) {
 			}
 			if steps < 2 || steps == 5 {
 				t.Errorf("%s leads through %d commands", start, steps)
+			}
+		}
+	}
+}
+
+func TestDocsLinksLeadSomewhere(t *testing.T) {
+	link, punctuation := regexp.MustCompile(`\]\(([^):#]*)(#[^)]+)?\)`), regexp.MustCompile(`[^\w\n #-]`)
+	pages, _ := filepath.Glob("../../docs/*.md")
+	for _, page := range append(pages, "../../README.md") {
+		for _, parts := range link.FindAllStringSubmatch(string(read(t, page)), -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(parts[1], filepath.Base(page)))
+			_, err := os.Stat(target)
+			content, _ := os.ReadFile(target)
+			headings := strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(string(content)), ""), " ", "-")
+			if err != nil || parts[2] != "" && !strings.Contains(headings, "#-"+parts[2][1:]+"\n") {
+				t.Errorf("%s: %s", page, parts[0])
 			}
 		}
 	}

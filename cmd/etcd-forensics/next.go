@@ -113,7 +113,7 @@ func (s *invocation) afterUndelete(u *report.Undeletion, isFiltered bool) string
 	if len(first.Objects) > 0 {
 		return s.again("undelete", append(filter, "--manifests", "deleted.yaml")...)
 	}
-	return s.again("undelete", append(filter, "--export", "deleted.json")...)
+	return s.again("undelete", append(filter, "--export", "deleted.jsonl")...)
 }
 
 func (s *invocation) afterBackups(doc *report.Backups) string {

@@ -30,7 +30,7 @@ type outcome struct {
 // parsing guards cli's global help flag, which it writes to, against tests that run side by side.
 var parsing sync.Mutex
 
-func invoke(t *testing.T, arguments ...string) outcome {
+func invoke(t testing.TB, arguments ...string) outcome {
 	t.Helper()
 	var out, err bytes.Buffer
 	p := &program{streams: streams{strings.NewReader(""), &out, &err}}
@@ -95,7 +95,7 @@ func listing(t *testing.T, folder string) (text string) {
 	return text
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

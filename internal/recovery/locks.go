@@ -39,15 +39,8 @@ func contestedLocks(kept incident.Lineage, loss Loss) [][]byte {
 
 // haveOtherHolders reports whether two views have different oldest keys in a span.
 func haveOtherHolders(a, b *keyspace.View, span request.Span) bool {
-	var oldest [2]*keyspace.Record
-	for i, view := range []*keyspace.View{a, b} {
-		for _, key := range view.InSpan(nil, span) {
-			if record := view.Get(key); oldest[i] == nil || record.Create < oldest[i].Create {
-				oldest[i] = record
-			}
-		}
-	}
-	return oldest[0] != nil && oldest[1] != nil && oldest[0].Key != oldest[1].Key
+	ours, theirs := a.Oldest(span), b.Oldest(span)
+	return ours != nil && theirs != nil && ours.Key != theirs.Key
 }
 
 // isHeldByOther handles a lock that is one key: created under an etcd lease, or a Kubernetes Lease.

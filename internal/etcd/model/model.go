@@ -105,7 +105,7 @@ func (m *Model) choose(op *request.Op, depth int) {
 // holds evaluates a compare, which every key in its span must pass. If there is none, a compare of
 // values is false whatever its relation, and the others see zeros.
 func (m *Model) holds(c *request.Compare) bool {
-	m.keys = m.view.InSpan(m.keys[:0], c.Span)
+	m.keys = m.view.Deciders(m.keys[:0], c)
 	if len(m.keys) == 0 {
 		return c.Target != request.Value && m.test(c, &keyspace.Record{})
 	}

@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/tidwall/btree"
 
@@ -28,6 +29,7 @@ type liveKeys struct {
 	// Only keys with prefix are held. common is a prefix of every span that was asked for.
 	prefix, common []byte
 	rebuilds       int
+	rankings       []*ranking // of the keys in tree
 }
 
 // cover makes sure that the keys of a span are held. The first few spans get an index each, which
@@ -45,7 +47,7 @@ func (l *liveKeys) cover(span request.Span) {
 	if l.rebuilds == 0 {
 		l.common = l.prefix
 	}
-	l.tree, l.common = nil, commonPrefix(l.common, prefix)
+	l.tree, l.rankings, l.common = nil, nil, commonPrefix(l.common, prefix)
 	l.rebuilds++
 	if l.rebuilds > mostRebuilds {
 		l.prefix = l.common
@@ -89,6 +91,11 @@ func (l *liveKeys) holds(keys *keyBytes, record *Record) bool {
 
 func (l *liveKeys) replace(keys *keyBytes, old, now *Record) {
 	wasHeld, isHeld := l.holds(keys, old), l.holds(keys, now)
+	if wasHeld || isHeld {
+		for _, r := range l.rankings {
+			r.replace(keys.key(cmp.Or(old, now).Key), old, now)
+		}
+	}
 	staysHeld := wasHeld && isHeld
 	if staysHeld && (old.Lease == now.Lease || !l.onlyLeased) {
 		return

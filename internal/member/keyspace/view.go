@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"bytes"
+	"math"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/request"
 )
@@ -118,6 +119,11 @@ func (v *View) NextHas(matches func(*Record) bool) bool {
 
 // InSpan appends to keys those in span that have a value, in byte order.
 func (v *View) InSpan(keys []KeyID, span request.Span) []KeyID {
+	return v.firstInSpan(keys, span, math.MaxInt)
+}
+
+// firstInSpan is InSpan, until there are most keys in all.
+func (v *View) firstInSpan(keys []KeyID, span request.Span, most int) []KeyID {
 	if len(span.End) == 0 {
 		if key, known := v.find(span.Key); known && v.Get(key) != nil {
 			keys = append(keys, key)
@@ -130,7 +136,7 @@ func (v *View) InSpan(keys []KeyID, span request.Span) []KeyID {
 			return false
 		}
 		keys = append(keys, item.id)
-		return true
+		return len(keys) < most
 	})
 	return keys
 }

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"iter"
@@ -92,7 +91,7 @@ type follower struct {
 	in   *incident.Incident
 	from int64
 	// queue holds the live keys that wait for an etcd lock, and lock its tenures.
-	queue map[keyspace.KeyID]*keyspace.Record
+	queue *lockQueue
 	lock  []Tenure
 	// leases holds the tenures of each Kubernetes Lease.
 	leases map[keyspace.KeyID][]Tenure
@@ -101,7 +100,7 @@ type follower struct {
 
 func successionOf(ctx context.Context, in *incident.Incident, h *History, span request.Span) *Succession {
 	f := &follower{
-		in: in, from: h.knownFrom(span), queue: map[keyspace.KeyID]*keyspace.Record{},
+		in: in, from: h.knownFrom(span), queue: newLockQueue(in.Table),
 		leases: map[keyspace.KeyID][]Tenure{}, sealed: map[keyspace.KeyID]bool{},
 	}
 	follow := func(revision int64, records iter.Seq[*keyspace.Record]) {
@@ -144,11 +143,7 @@ func (f *follower) note(revision int64, record *keyspace.Record) {
 			return
 		}
 	}
-	if record.Tombstone {
-		delete(f.queue, record.Key)
-	} else {
-		f.queue[record.Key] = record
-	}
+	f.queue.note(record)
 }
 
 // passLease notes who holds a Lease from a revision on; "" if nobody is known to.
@@ -169,20 +164,15 @@ func (f *follower) passLease(revision int64, record *keyspace.Record, holder str
 // passLock hands the etcd lock on if its holder's key is gone.
 func (f *follower) passLock(revision int64) {
 	if last := current(f.lock); last != nil {
-		if waiting := f.queue[last.Record.Key]; waiting != nil && waiting.Create == last.Record.Create {
+		if waiting := f.queue.byKey[last.Record.Key]; waiting != nil && waiting.Create == last.Record.Create {
 			return
 		}
 		last.To = revision
 	}
-	if len(f.queue) == 0 {
+	oldest, isWaiting := f.queue.byAge.Min()
+	if !isWaiting {
 		return
 	}
-	oldest := slices.MinFunc(slices.Collect(maps.Values(f.queue)), func(a, b *keyspace.Record) int {
-		if a.Create != b.Create {
-			return cmp.Compare(a.Create, b.Create)
-		}
-		return bytes.Compare(f.in.Table.Key(a.Key), f.in.Table.Key(b.Key))
-	})
 	f.lock = append(f.lock, Tenure{
 		Record: oldest, From: revision, BeganEarlier: revision == f.from && oldest.Create < f.from,
 	})

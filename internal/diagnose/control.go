@@ -84,8 +84,9 @@ func (d *diagnosis) leasesAgainstLog(m *incident.Member, lost, extra []int64) {
 		f.Message = prose.Sentences(f.Message, fmt.Sprintf("%s has %s, which the log has revoked or never granted.",
 			m.Name, leaseList(extra)))
 	}
+	first := slices.Concat(lost, extra)[0]
 	for _, event := range m.LeaseEvents {
-		if event.Lease == slices.Concat(lost, extra)[0] {
+		if event.Lease == first {
 			f.Witnesses = append(f.Witnesses, d.entryWitness(m, event.Index)...)
 		}
 	}

@@ -5,7 +5,8 @@
 // table lacks appears under its number, so that it cannot make two values look equal.
 //
 // An [Object] is a decoded value in any [Encoding], and its tree of [Node] values is what kubectl
-// would print as JSON. An encrypted value is only recognised: package encryption opens it.
+// would print as JSON. An encrypted value is only recognised: package encryption opens it. So is one that
+// is nested beyond the limits in nesting.go, which is shown as bytes.
 //
 // [ParseKey] says which object a key stands for, [StampsOf] reads an object's times, and [NewManifest] makes
 // it ready to be created again.

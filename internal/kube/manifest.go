@@ -21,7 +21,7 @@ const (
 	NoValue   Omission = "no-value"
 	Sealed    Omission = "encrypted"
 	Hidden    Omission = "secret"    // Secrets were not asked for
-	Opaque    Omission = "undecoded" // it is no object, is damaged, or is protobuf of a kind that the table lacks
+	Opaque    Omission = "undecoded" // it is no object, is damaged or too nested, or is protobuf of a kind that the table lacks
 )
 
 // Edit is a change to an object that its owner should know of. JSON reports spell it like this.
@@ -85,7 +85,7 @@ func LeftOutByKey(key []byte) Omission {
 
 // NewManifest takes from an object what the API server sets. It changes o, which may be nil.
 func NewManifest(key []byte, o *Object, world World) (m Manifest, err error) {
-	if !o.IsWellFormed() {
+	if !o.hasTree() || !o.IsWellFormed() {
 		return Manifest{LeftOut: Opaque}, nil
 	}
 	version := o.Tree.at("apiVersion").text()

@@ -24,14 +24,29 @@ func scalar[T string | int64 | uint64 | bool | float64 | []byte](value T) *Node 
 }
 
 // MarshalJSON implements json.Marshaler.
-func (n *Node) MarshalJSON() ([]byte, error) {
+func (n *Node) MarshalJSON() ([]byte, error) { return n.appendJSON(nil), nil }
+
+// appendJSON does not leave the nesting to json.Marshal, which would check and copy the text at every level.
+func (n *Node) appendJSON(text []byte) []byte {
+	comma := []byte(",")
 	switch {
 	case n.Fields != nil:
-		return json.Marshal(n.Fields)
+		text = append(text, '{')
+		for _, name := range slices.Sorted(maps.Keys(n.Fields)) {
+			text = append(append(text, scalar(name).Scalar...), ':')
+			text = append(n.Fields[name].appendJSON(text), comma...)
+		}
+		return append(bytes.TrimSuffix(text, comma), '}')
 	case n.Items != nil:
-		return json.Marshal(n.Items)
+		text = append(text, '[')
+		for _, item := range n.Items {
+			text = append(item.appendJSON(text), comma...)
+		}
+		return append(bytes.TrimSuffix(text, comma), ']')
+	case n.Scalar == nil:
+		return append(text, "null"...)
 	}
-	return n.Scalar.MarshalJSON()
+	return append(text, n.Scalar...)
 }
 
 func parseJSON(data []byte) (*Node, bool) {
@@ -77,9 +92,12 @@ func (n *Node) at(path ...string) *Node {
 
 // hasField reports whether an object at any depth has a field of that name.
 func (n *Node) hasField(name string) bool {
-	holds := func(inner *Node) bool { return inner.hasField(name) }
-	return n.Fields[name] != nil || slices.ContainsFunc(n.Items, holds) ||
-		slices.ContainsFunc(slices.Collect(maps.Values(n.Fields)), holds)
+	for own, field := range n.Fields {
+		if own == name || field.hasField(name) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(n.Items, func(item *Node) bool { return item.hasField(name) })
 }
 
 func (n *Node) text() string {

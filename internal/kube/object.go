@@ -30,9 +30,9 @@ type Object struct {
 	// nothing of the value.
 	Kind, Namespace, Name string
 	Provider              string // of the encryption, such as aescbc
-	Tree                  *Node  // nil if encrypted
+	Tree                  *Node  // nil if encrypted, or nested beyond the limits
 
-	isIntactSecret bool
+	isIntactSecret, isWellFormed bool
 }
 
 const (
@@ -74,6 +74,10 @@ func Decode(key, value []byte) *Object {
 	if namespace := o.Tree.at("metadata", "namespace").text(); slices.Contains(segments, namespace) {
 		o.Namespace = namespace
 	}
+	o.isWellFormed = !o.Tree.hasField(malformedField)
+	if o.Tree.isTooNested() {
+		o.Tree, o.isIntactSecret = nil, false
+	}
 	return o
 }
 
@@ -98,4 +102,4 @@ func decodeCBOR(data []byte) *Node {
 func (o *Object) hasTree() bool { return o != nil && o.Tree != nil }
 
 // IsWellFormed reports whether the value decoded to its end. o may be nil.
-func (o *Object) IsWellFormed() bool { return o.hasTree() && !o.Tree.hasField(malformedField) }
+func (o *Object) IsWellFormed() bool { return o != nil && o.isWellFormed }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 )
 
@@ -26,6 +27,9 @@ type View struct {
 // metadata and the names of its data, and anything else that may be a Secret keeps nothing.
 func Show(key, value []byte, secrets Secrets) View {
 	o := Decode(key, value)
+	if o != nil && o.Encoding != Encrypted && !o.hasTree() {
+		return View{Secret: !secrets.Shown && (IsSecret(key, o) || mentionsSecretKind(value))}
+	}
 	switch {
 	case secrets.Shown:
 		return View{Object: o}
@@ -41,7 +45,7 @@ func Show(key, value []byte, secrets Secrets) View {
 }
 
 // ShowChanges is Changes for display, under the rule of Show. It reports false if the objects
-// cannot be compared field by field: one is nil or encrypted, or even its field names could hold a
+// cannot be compared field by field: one has no tree, or even its field names could hold a
 // Secret's data. It changes neither object.
 func ShowChanges(key []byte, before, after *Object, secrets Secrets) ([]Change, bool) {
 	if !before.hasTree() || !after.hasTree() {
@@ -86,11 +90,14 @@ func (o *Object) isOtherKind() bool {
 	return isBuiltIn || groupVersion.MatchString(version)
 }
 
+var secretKindInJSON = regexp.MustCompile(`"kind"\s*:\s*"Secret"`)
+
 // mentionsSecretKind looks for a Secret's kind in a value that does not decode, as protobuf, JSON,
 // CBOR and YAML spell it.
 func mentionsSecretKind(value []byte) bool {
-	spellings := []string{"\x12\x06Secret", `"kind":"Secret"`, `"kind": "Secret"`, "kind\x46Secret", "kind: Secret\n"}
-	return slices.ContainsFunc(spellings, func(s string) bool { return bytes.Contains(value, []byte(s)) })
+	spellings := []string{"\x12\x06Secret", "kind\x46Secret", "kind\x66Secret", "kind: Secret\n"}
+	return slices.ContainsFunc(spellings, func(s string) bool { return bytes.Contains(value, []byte(s)) }) ||
+		secretKindInJSON.Match(value)
 }
 
 // mask copies parts of an intact Secret without its data.

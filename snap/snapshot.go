@@ -29,6 +29,8 @@ const largestFile = 1 << 30
 // ErrCorrupt is wrapped by every error that the file's content causes.
 var ErrCorrupt = errors.New("corrupt snap file")
 
+var errUndecodable = fmt.Errorf("%w: it cannot be decoded", ErrCorrupt)
+
 // Snapshot is the content of a .snap file.
 type Snapshot struct {
 	Index, Term      uint64
@@ -50,10 +52,16 @@ type Member struct {
 	IsLearner  bool     `json:"isLearner"`
 }
 
-// Read decodes a .snap file and verifies its checksum.
+// Read decodes a .snap file and verifies its checksum. A file whose framing does not fit its size is not read
+// any further.
 func Read(file io.ReaderAt, size int64) (*Snapshot, error) {
 	if size <= 0 || size > largestFile {
 		return nil, fmt.Errorf("%w: it is %d bytes long", ErrCorrupt, size)
+	}
+	if isFramed, err := wire.FillsFile(file, size); err != nil {
+		return nil, err
+	} else if !isFramed {
+		return nil, errUndecodable
 	}
 	content := make([]byte, size)
 	if _, err := io.ReadFull(io.NewSectionReader(file, 0, size), content); err != nil {
@@ -61,7 +69,7 @@ func Read(file io.ReaderAt, size int64) (*Snapshot, error) {
 	}
 	data := wire.Find(content, 2)
 	if len(data) == 0 {
-		return nil, fmt.Errorf("%w: it cannot be decoded", ErrCorrupt)
+		return nil, errUndecodable
 	}
 	if uint64(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))) != wire.FindInt(content, 1) {
 		return nil, fmt.Errorf("%w: it fails its checksum", ErrCorrupt)

@@ -12,7 +12,7 @@ import (
 
 // Options adjust Members.
 type Options struct {
-	// MaxEntry is the size of the largest WAL entry to accept; 0 for the default.
+	// MaxEntry is the size of the largest WAL entry or .snap file to accept; 0 for the default.
 	MaxEntry int64
 	// Only, if set, drops the records of all other keys. Such a history cannot be checked.
 	Only *request.Span

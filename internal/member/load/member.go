@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
+	"github.com/etcd-forensics/etcd-forensics/internal/base/wire"
 	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
@@ -27,6 +28,9 @@ type loader struct {
 
 func (l *loader) load(ctx context.Context) (*member.Member, error) {
 	files := l.files
+	if err := l.checkSnapSizes(); err != nil {
+		return nil, err
+	}
 	m := &member.Member{
 		Name: files.Name, Files: files, Snaps: readSnaps(files.Snaps), Leftovers: slices.Clone(files.Leftovers),
 		LacksDB: files.LacksDB, LacksWAL: files.LacksWAL, IsDataDir: files.IsDataDir,
@@ -93,6 +97,21 @@ func OpenWAL(ctx context.Context, files *evidence.Files, options wal.Options) (*
 		return nil, &evidence.LimitError{What: what, Limit: options.MaxRecordSize, Kind: evidence.EntryLimit}
 	}
 	return log, err
+}
+
+// checkSnapSizes refuses a .snap file that would take more memory than an entry may. One that is not framed as
+// such takes none, and is damage whatever its size.
+func (l *loader) checkSnapSizes() error {
+	limit := cmp.Or(l.MaxEntry, evidence.DefaultLimits.Entry)
+	for _, file := range l.files.Snaps {
+		if file.Size <= limit {
+			continue
+		}
+		if isFramed, _ := wire.FillsFile(file, file.Size); isFramed { // readSnaps reports a failure to read
+			return &evidence.LimitError{What: "a .snap file of " + l.files.Name, Limit: limit, Kind: evidence.EntryLimit}
+		}
+	}
+	return nil
 }
 
 // readSnaps returns the .snap files in index order, with the damaged ones first.

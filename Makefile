@@ -117,6 +117,11 @@ bench: build $(CACHE)/etcd-3.6.18
 	go run ./fixtures/bench -tool $(TOOL) -etcd $(CACHE)/etcd-3.6.18 -etcdutl $(CACHE)/etcdutl-3.6.18 -cache $(CACHE) \
 		-keys $(KEYS) -shape $(SHAPE) -value $(VALUE) -cold=$(COLD)
 
+# Awkward input at one and ten times its size. SCALING picks some, such as Crowds/waiters.
+.PHONY: scaling
+scaling:
+	go test ./cmd/etcd-forensics -run - -bench 'Scaling$(SCALING)' -benchtime 1x -timeout 30m
+
 # Rewrites the docs, schemas and expected outputs that tests keep true.
 generate:
 	go test ./cmd/etcd-forensics -run 'Docs|Schemas|Scripts|OwnSteps|StoredStory' -update

@@ -13,10 +13,11 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/fixtures/synthetic"
 )
 
+const clients = 5000
+
 // BenchmarkScalingCrowds runs each command at one and ten times a size. Ten times the time is linear, and a
 // hundred times is quadratic.
 func BenchmarkScalingCrowds(b *testing.B) {
-	const clients = 5000
 	for _, traffic := range []synthetic.Traffic{
 		synthetic.RangeCompares, synthetic.SlidingCompares, synthetic.Waiters, synthetic.MissingLeases, synthetic.MissingLease,
 	} {
@@ -67,6 +68,18 @@ func processorSeconds(b *testing.B) float64 {
 	var usage syscall.Rusage
 	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
+}
+
+// BenchmarkScalingReleases compacts the releases of a lock too. Nearly every entry may then have written or not, and
+// the search that undoes them runs to its limit.
+func BenchmarkScalingReleases(b *testing.B) {
+	for _, scale := range []int{1, 10} {
+		b.Run(fmt.Sprintf("%dx", scale), func(b *testing.B) {
+			folder, count := b.TempDir(), scale*clients
+			check(b, synthetic.Crowd{Traffic: synthetic.Waiters, Clients: count, Purged: count / 10, Compacted: count * 12 / 10}.Write(folder))
+			measure(b, "verify", filepath.Join(folder, "m1"))
+		})
+	}
 }
 
 // BenchmarkScalingValues puts a custom resource of 150 kB or 1.5 MB through each command that decodes one.

@@ -76,7 +76,7 @@ func commonFlags(withAliases bool) []cli.Flag {
 		valued("tmp-dir", "unpack archives under `DIR` (default: the system's temporary folder)"),
 		valued("max-db-size", "refuse a db larger than `SIZE` (default "+prose.Size(limits.DB)+")"),
 		valued("max-wal-size", "refuse a member whose WAL is larger than `SIZE` (default "+prose.Size(limits.WAL)+")"),
-		valued("max-entry-size", "refuse a WAL entry larger than `SIZE` (default "+prose.Size(limits.Entry)+")"),
+		valued("max-entry-size", "refuse a WAL entry, a .snap file or a delta larger than `SIZE` (default "+prose.Size(limits.Entry)+")"),
 		valued("max-unpack-size",
 			"refuse to unpack more than `SIZE` from archives (default "+prose.Size(limits.Unpack)+")"))
 }

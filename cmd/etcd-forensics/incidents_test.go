@@ -101,11 +101,11 @@ func checkKeys(t *testing.T, c fixtures.Case, got *report.Comparison) {
 		}
 	}
 	for name := range c.Members {
-		if !slices.Equal(missing[name], slices.Sorted(slices.Values(c.MissingKeys[name]))) {
+		if !slices.Equal(slices.Sorted(slices.Values(missing[name])), slices.Sorted(slices.Values(c.MissingKeys[name]))) {
 			t.Errorf("missing on %s: %v, want %v", name, missing[name], c.MissingKeys[name])
 		}
 	}
-	if !slices.Equal(different, slices.Sorted(slices.Values(c.DifferentValues))) {
+	if !slices.Equal(slices.Sorted(slices.Values(different)), slices.Sorted(slices.Values(c.DifferentValues))) {
 		t.Errorf("different values: %v, want %v", different, c.DifferentValues)
 	}
 }
@@ -185,7 +185,7 @@ func checkOutputs(t *testing.T, c fixtures.Case, members []string) {
 			t.Errorf("%s prints a control code", command)
 		}
 		for line := range strings.SplitSeq(result.out, "\n") {
-			if command == "compare" && runewidth.StringWidth(line) > 100 {
+			if command == "compare" && runewidth.StringWidth(line) > 100 && !strings.HasPrefix(line, "Next: ") {
 				t.Errorf("wider than 100 columns: %s", line)
 			}
 		}

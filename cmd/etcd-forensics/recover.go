@@ -86,7 +86,7 @@ func runRecover(s *invocation) error {
 	if at := slices.IndexFunc(s.set.Problems, func(p evidence.Problem) bool { return p.IsArchive }); at >= 0 {
 		problem := s.set.Problems[at]
 		return fmt.Errorf("cannot read all of %s: %s, so a plan could blame the wrong member; transfer it again, "+
-			"or if it is all that is left, unpack it yourself and give the files", problem.Path, problem.Cause)
+			"move it away, or if it is all that is left, unpack it yourself and give the files", problem.Path, problem.Cause)
 	}
 	snapshotFile, snapshotErr := s.create("output", outfile.Keep)
 	lostFile, lostErr := s.create("export-lost", outfile.Keep)

@@ -2,12 +2,15 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/etcd-forensics/etcd-forensics/fixtures"
+	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 )
 
 func TestManyBackupsCompareBriefly(t *testing.T) {
@@ -31,5 +34,34 @@ func TestManyBackupsCompareBriefly(t *testing.T) {
 		if page := invoke(t, arguments...).out; strings.Count(page, "\n") > 80 {
 			t.Errorf("%v is too long:\n%s", arguments, page)
 		}
+	}
+}
+
+func TestFailedBackupsHaveARow(t *testing.T) {
+	folder := fixtures.Unpack(t, "healthy-backup")
+	whole := read(t, folder+"/backup.db")
+	bucket := files{
+		"monday": whole, "monday.gz": pack(t, "gz", whole), "tuesday": nil, "wednesday.gz": pack(t, "gz", nil),
+		"thursday": whole[:len(whole)-10], "friday": whole[:len(whole)-32], "backup.lock": nil, ".keep": nil,
+		"openshift/static_kuberesources_2026-01-02_030405.tar.gz":  pack(t, "gz", []byte("manifests")),
+		"v2/Incr-00000031-00000048-1798584969.gz.chunk/0000000001": []byte("a part"),
+	}.save(t)
+	doc, code := decode[report.Backups](t, "backups", "backups", bucket, folder+"/m1")
+	got := map[string]string{}
+	for _, b := range doc.Backups {
+		if got[b.Name] = string(b.Status); b.Name == "friday" && !strings.Contains(b.Reason, "--skip-hash-check") {
+			t.Error(b.Reason)
+		}
+	}
+	if code != exitFound || !maps.Equal(got, map[string]string{
+		"monday": "good", "monday.gz": "good", "tuesday": "bad", "wednesday.gz": "bad", "thursday": "bad", "friday": "good",
+		"static_kuberesources_2026-01-02_030405.tar.gz": "bad", "Incr-00000031-00000048-1798584969.gz.chunk": "unknown",
+	}) {
+		t.Errorf("exit %d: %v", code, got)
+	}
+	// The content of a plain etcd says only that it was taken after the member's start.
+	check(t, os.Chtimes(folder+"/backup.db", time.Time{}, time.Unix(2e9, 0)))
+	if metrics := invoke(t, "backups", folder, "--format", "prometheus").out; !strings.Contains(metrics, `source="file"} 2000000000`) {
+		t.Error(metrics)
 	}
 }

@@ -120,6 +120,10 @@ func (s *surveyor) weigh(ctx context.Context, choice *Choice, latest *Backup) er
 			other = witness.Member
 		}
 		choice.Loss.Keys = countDiffering(loaded[chosen].DB.History, other.DB.History)
+		// Across a fork, the two heads say nothing of how much lies between.
+		if keyspace.CompareButLeases(loaded[chosen].DB.History, other.DB.History).Differs != 0 {
+			choice.Loss.Revisions, choice.Loss.Until = 0, clock.Bounds{}
+		}
 		return nil
 	})
 }

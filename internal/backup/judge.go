@@ -5,11 +5,13 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
+	"github.com/etcd-forensics/etcd-forensics/internal/evidence"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+	"github.com/etcd-forensics/etcd-forensics/snap"
 )
 
 // judge fills in all that a backup and the witnesses show.
@@ -34,6 +36,8 @@ func (s *surveyor) judge(ctx context.Context, b *Backup, m *member.Member) error
 	switch {
 	case slices.ContainsFunc(b.Faults, isDamage) || problem != nil && problem.IsBroken:
 		b.Ground, b.Problem, b.Faults = Damaged, problem, slices.DeleteFunc(b.Faults, func(f diagnose.Finding) bool { return !isDamage(f) })
+	case m.Files.DB != nil && m.DB != nil && m.Files.DB.Size%512 != 0 && !snap.HasTrailer(m.Files.DB.Size):
+		b.Ground, b.Problem = Damaged, &evidence.Problem{Cause: "it does not end in a whole SHA-256, so snapshot restore refuses it"}
 	case len(guest.Misfits) > 0:
 		b.Judgement = Judgement{Ground: Disagrees, Other: guest.Misfits[0]}
 	case in.IsWrong(guest) && in.MayBeRestored(guest):
@@ -83,6 +87,9 @@ func (b *Backup) describe(in *incident.Incident, m *incident.Member) {
 	}
 	slices.Sort(b.namespaces)
 }
+
+// IsKubernetes reports whether it has Namespaces. Such a cluster writes every few seconds.
+func (b *Backup) IsKubernetes() bool { return len(b.namespaces) > 0 }
 
 // byWitnesses judges a sound backup that no log convicts.
 func byWitnesses(in *incident.Incident, m *incident.Member) Judgement {

@@ -3,6 +3,7 @@ package evidence
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -25,6 +26,10 @@ func assignNames(members []*Files) error {
 		member.Name = cmp.Or(member.Name, "member")
 	}
 	for _, member := range unnamed {
+		// As ok.db.gz is to ok.db.
+		if db := member.DB; taken[member.Name] && db != nil && strings.HasPrefix(filepath.Base(db.Container()), member.Name) {
+			member.Name = filepath.Base(db.Container())
+		}
 		base := member.Name
 		for copies := 2; taken[member.Name]; copies++ {
 			member.Name = fmt.Sprintf("%s#%d", base, copies)

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -51,7 +53,9 @@ var (
 	evidenceName = regexp.MustCompile(`(?i)\.(db|snapshot|snap|tar|tgz|tbz2?|txz|tzst|zip|7z|rar)(\.[a-z0-9]{1,5}){0,2}$|` +
 		`^(etcd|snapshot|backup|on-demand)[^.]*(\.(gz|zst|xz|bz2|lz4|gpg|age|enc))?$`)
 	evidenceFolder = regexp.MustCompile(`(?i)etcd|snapshot|backup`)
-	digits         = regexp.MustCompile(`\d+`)
+	// markerName matches the files that scripts leave empty on purpose.
+	markerName = regexp.MustCompile(`(?i)^[._]|(^|[-_.])(lock|pid|done|success|complete|completed|finished|ok|keep|stamp|log|err|out|txt)$`)
+	digits     = regexp.MustCompile(`\d+`)
 )
 
 // unreadFormats are the packings that are recognised only to be named.
@@ -95,12 +99,13 @@ func (w *searcher) passOver(from origin, head []byte, err error) {
 // that takes a name like that of a backup beside it, or both a telling content and a likely name and place.
 func (w *searcher) noteSkipped(members []*Files) {
 	// A place is that of what a file holds, so a neighbour may be any of its elements.
-	isNear, isAlike := map[string]bool{}, map[string]bool{}
+	isNear, isAlike, isBesideBackup := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, m := range members {
 		for depth := range m.place {
 			isNear[path.Join(m.place[:depth]...)] = true
 		}
 		if m.DB != nil && m.WAL == nil && !m.IsDataDir && m.Chain == nil {
+			isBesideBackup[path.Join(m.DB.place[:len(m.DB.place)-1]...)] = true
 			for _, shape := range shapesOf(m.DB.place) {
 				isAlike[shape] = true
 			}
@@ -123,6 +128,8 @@ func (w *searcher) noteSkipped(members []*Files) {
 		if u.IsArchive && slices.ContainsFunc(w.broken, func(b brokenStream) bool { return strings.HasPrefix(u.Path, b.path) }) {
 			continue
 		}
+		// Among backups, a file has to look like something else not to count.
+		isLikely = isLikely || w.set.options.AsBackups && u.isTelling && isBesideBackup[path.Join(folder...)] && !markerName.MatchString(name)
 		if isLikely || slices.ContainsFunc(shapesOf(u.place), func(shape string) bool { return isAlike[shape] }) {
 			w.set.Problems = append(w.set.Problems, u.Problem)
 		}
@@ -139,4 +146,26 @@ func shapesOf(place []string) []string {
 		shapes = append(shapes, path.Join(place[:last]...)+"/*"+extension)
 	}
 	return shapes
+}
+
+// noteUnfinished finds the backups of a folder that were begun, and are not there.
+func (w *searcher) noteUnfinished(folder string, entries []fs.DirEntry) {
+	has := func(prefix string) bool {
+		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !e.IsDir() && strings.HasPrefix(e.Name(), prefix) })
+	}
+	for _, entry := range entries {
+		problem := Problem{Path: filepath.Join(folder, entry.Name()), IsSkipped: true}
+		when, isOpenShifts := strings.CutPrefix(strings.TrimSuffix(entry.Name(), ".tar.gz"), "static_kuberesources_")
+		switch {
+		case w.onText != nil:
+			continue
+		case isOpenShifts && w.set.options.AsBackups && !has("snapshot_"+when):
+			problem.Cause, problem.IsBroken = "the snapshot that belongs to it is missing", true
+		case entry.IsDir() && isUploadFolder(entry.Name()) && !has(strings.TrimSuffix(entry.Name(), ".chunk")):
+			problem.Cause = "it holds the chunks of an upload that did not finish"
+		default:
+			continue
+		}
+		w.set.Problems = append(w.set.Problems, problem)
+	}
 }

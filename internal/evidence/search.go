@@ -103,6 +103,7 @@ func (w *searcher) visitFolder(path string, place []string) error {
 	if err != nil {
 		w.cannotRead(path, append(slices.Clip(place), ""), err)
 	}
+	w.noteUnfinished(path, entries)
 	// Links come last, so that a folder is found under its own name.
 	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int {
 		return int(a.Type()&fs.ModeSymlink) - int(b.Type()&fs.ModeSymlink)

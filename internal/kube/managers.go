@@ -9,60 +9,55 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/base/wire"
 )
 
-// Managers are two of an object's field managers, which are the names that clients give themselves. Each is empty
-// if the object has none, and lasts only as long as the value.
+// Managers are an object's field managers, which are the names that clients give themselves. They last only as long
+// as the value.
 type Managers struct {
-	// First is the one that has gone longest without a change, leaving aside subresources such as status. That is
-	// mostly the one that created the object.
-	First []byte
+	// Owners manage its fields, leaving aside subresources such as status. They are in no order: nothing records
+	// which one created it.
+	Owners [][]byte
 	// Last made the latest change.
 	Last []byte
 }
 
-// ManagersOf is quick enough to run on every record. It finds none in a value that is encrypted or no object.
-func ManagersOf(value []byte) Managers {
+// Read is quick enough to run on every record. It finds none in a value that is encrypted or no object.
+func (m *Managers) Read(value []byte) {
+	m.Owners, m.Last = m.Owners[:0], nil
 	switch {
 	case bytes.HasPrefix(value, []byte(protobufMagic)):
-		return managersInProtobuf(value[len(protobufMagic):])
+		m.readProtobuf(value[len(protobufMagic):])
 	case bytes.HasPrefix(value, []byte(cborMagic)):
 		if tree := decodeCBOR(value[len(cborMagic):]); tree != nil {
 			text, _ := tree.MarshalJSON()
-			return managersInJSON(text)
+			m.readJSON(text)
 		}
 	case bytes.HasPrefix(value, []byte("{")):
-		return managersInJSON(value)
-	}
-	return Managers{}
-}
-
-// managerPicker takes the entries of managedFields. T is a time in any form that sorts.
-type managerPicker[T uint64 | string] struct {
-	Managers
-	firstAt, lastAt T
-}
-
-func (p *managerPicker[T]) add(name []byte, at T, isSubresource bool) {
-	if !isSubresource && (p.First == nil || at < p.firstAt) {
-		p.First, p.firstAt = name, at
-	}
-	if at >= p.lastAt {
-		p.Last, p.lastAt = name, at
+		m.readJSON(value)
 	}
 }
 
-func managersInProtobuf(envelope []byte) Managers {
+func (m *Managers) add(name []byte, isLatest, isSubresource bool) {
+	if !isSubresource {
+		m.Owners = append(m.Owners, name)
+	}
+	if isLatest {
+		m.Last = name
+	}
+}
+
+func (m *Managers) readProtobuf(envelope []byte) {
 	const managedFields, manager, managedAt, subresource = 17, 1, 4, 8
-	var picker managerPicker[uint64]
+	var latest uint64
 	for fields := wire.Scan(wire.Find(wire.Find(envelope, 2), 1)); fields.Next(); {
 		if entry := fields.Bytes; fields.Field == managedFields {
-			picker.add(wire.Find(entry, manager), wire.FindInt(wire.Find(entry, managedAt), 1), len(wire.Find(entry, subresource)) > 0)
+			at := wire.FindInt(wire.Find(entry, managedAt), 1)
+			latest = max(latest, at)
+			m.add(wire.Find(entry, manager), at == latest, len(wire.Find(entry, subresource)) > 0)
 		}
 	}
-	return picker.Managers
 }
 
-func managersInJSON(value []byte) Managers {
-	var picker managerPicker[string]
+func (m *Managers) readJSON(value []byte) {
+	var latest string
 	// gjson.GetBytes would copy the managed fields, which are often half of the object.
 	gjson.Get(unsafe.String(&value[0], len(value)), "metadata.managedFields").ForEach(func(_, entry gjson.Result) bool {
 		var name, at, subresource string
@@ -77,8 +72,8 @@ func managersInJSON(value []byte) Managers {
 			}
 			return true
 		})
-		picker.add([]byte(name), at, subresource != "")
+		latest = max(latest, at)
+		m.add([]byte(name), at == latest, subresource != "")
 		return true
 	})
-	return picker.Managers
 }

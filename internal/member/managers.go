@@ -1,18 +1,34 @@
 package member
 
-import "github.com/etcd-forensics/etcd-forensics/internal/kube"
+import (
+	"bytes"
+	"slices"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/kube"
+)
+
+// ManagerSeparator lies between the owners of an object that has several. No manager has it in its name.
+const ManagerSeparator = "\x00"
 
 // Managers holds the Kubernetes field managers of a list of records. The zero value is an empty list.
 type Managers struct {
 	names   []string
 	numbers map[string]uint32 // counted from 1
-	records []struct{ first, last uint32 }
+	records []struct{ owners, last uint32 }
+	read    kube.Managers
 }
 
 // Add appends those of the next record.
 func (m *Managers) Add(value []byte) {
-	managers := kube.ManagersOf(value)
-	m.records = append(m.records, struct{ first, last uint32 }{m.number(managers.First), m.number(managers.Last)})
+	m.read.Read(value)
+	var owners []byte
+	if all := m.read.Owners; len(all) == 1 {
+		owners = all[0]
+	} else {
+		slices.SortFunc(all, bytes.Compare)
+		owners = bytes.Join(slices.CompactFunc(all, bytes.Equal), []byte(ManagerSeparator))
+	}
+	m.records = append(m.records, struct{ owners, last uint32 }{m.number(owners), m.number(m.read.Last)})
 }
 
 func (m *Managers) number(name []byte) uint32 {
@@ -32,8 +48,8 @@ func (m *Managers) number(name []byte) uint32 {
 func (m *Managers) Len() int { return len(m.records) }
 
 // At returns the numbers of a record's managers. See kube.Managers.
-func (m *Managers) At(position int) (first, last uint32) {
-	return m.records[position].first, m.records[position].last
+func (m *Managers) At(position int) (owners, last uint32) {
+	return m.records[position].owners, m.records[position].last
 }
 
 // Name returns "" for 0, which stands for none.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/base/parallel"
 	"github.com/etcd-forensics/etcd-forensics/internal/clock"
@@ -12,13 +13,18 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 )
 
-// Owner is a place and a field manager, which is "" where there is none.
+// Owner is a place and its field managers, joined by member.ManagerSeparator.
 type Owner struct {
 	Place
 	Manager string
 }
 
-// Group is the records of an Owner. A live record counts for its first manager, and history for its last.
+// Managers has several if they share each object.
+func (o Owner) Managers() []string {
+	return strings.FieldsFunc(o.Manager, func(r rune) bool { return string(r) == member.ManagerSeparator })
+}
+
+// Group is the records of an Owner. A live record counts for all that own its fields, and history for its writer.
 type Group struct {
 	Owner
 	LiveKeys, Records int
@@ -144,9 +150,9 @@ func (a *Account) managerOf(position int) uint32 {
 			}
 		}
 	}
-	first, last := a.DB.Managers.At(position)
+	owners, last := a.DB.Managers.At(position)
 	if a.isLive[position] {
-		return first
+		return owners
 	}
 	return last
 }

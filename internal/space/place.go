@@ -119,5 +119,9 @@ func nextLevel(key []byte, length int) []byte {
 	if at := bytes.IndexAny(key[from:], separators); at >= 0 {
 		return key[:from+at+1]
 	}
+	// As in job00017.
+	if at := bytes.IndexAny(key, "0123456789"); length == 0 && at > 0 && !bytes.ContainsAny(key, "/:") {
+		return key[:at]
+	}
 	return nil
 }

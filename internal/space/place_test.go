@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"testing"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 )
 
 func TestPlaces(t *testing.T) {
@@ -15,8 +17,8 @@ func TestPlaces(t *testing.T) {
 		"a deep prefix":       {[]string{"/app/prod/eu/logs/%d", "/app/test/%d"}, map[string]int{"/app/prod/eu/logs/": 1000, "/app/test/": 1000}},
 		"beside a subtree":    {[]string{"/app/big/%d", "/app/%d"}, map[string]int{"/app/big/": 1000, "/app/ rest": 1000}},
 		"other separators":    {[]string{"session:%d", "user-%d"}, map[string]int{"session:": 1000, "user-": 1000}},
-		"no separators":       {[]string{"key%d"}, map[string]int{"": 1000}},
-		"beside a resource":   {[]string{"/registry/pods/shop/%d", "key%d"}, map[string]int{"pods shop": 1000, " rest": 1000}},
+		"no separators":       {[]string{"key%d", "%d"}, map[string]int{"key": 1000, " rest": 1000}},
+		"beside a resource":   {[]string{"/registry/pods/shop/%d", "key%d"}, map[string]int{"pods shop": 1000, "key": 1000}},
 		"a resource's folder": {[]string{"/registry/services/specs/shop/%d", "/registry/minions/%d"}, map[string]int{"services shop": 1000, "nodes ": 1000}},
 	} {
 		var keys [][]byte
@@ -40,6 +42,19 @@ func TestPlaces(t *testing.T) {
 		}
 		if !maps.Equal(got, c.want) {
 			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestWhatMayBeOfferedForDeletion(t *testing.T) {
+	of := func(resource, manager string) Owner { return Owner{Place{Ref: kube.Ref{Resource: resource}}, manager} }
+	for owner, want := range map[Owner]bool{
+		of("configmaps", "sync"): true, of("configmaps", "argocd\x00sync"): false, of("namespaces", "sync"): false,
+		of("clusterroles", "kube-apiserver"): false, of("masterleases", ""): false,
+		{Place: Place{Prefix: "/a/"}}: true, {Place: Place{Prefix: "/a/", IsRest: true}}: false, {}: false,
+	} {
+		if owner.canBeDeleted() != want {
+			t.Errorf("%+v", owner)
 		}
 	}
 }

@@ -143,7 +143,7 @@ func (a *Account) deletion() (remedy *Remedy, covers func(*Group) bool) {
 	return &Remedy{Action: Delete, Target: sum, IsEverywhere: true}, isPart
 }
 
-// canBeDeleted is false for what no command names, and for what takes other objects or the cluster with it.
+// canBeDeleted is false for what no command names, for what several writers share, and for what takes other objects or the cluster with it.
 func (o Owner) canBeDeleted() bool {
 	if !o.IsKubernetes() {
 		return o.Prefix != "" && !o.IsRest
@@ -152,5 +152,5 @@ func (o Owner) canBeDeleted() bool {
 		"namespaces", "nodes", "customresourcedefinitions", "persistentvolumes", "persistentvolumeclaims", "apiservices",
 	}, o.Resource)
 	isInAPI := o.Group != "" || !o.IsCustom()
-	return isInAPI && !isVital && o.Manager != "kube-apiserver"
+	return isInAPI && !isVital && o.Manager != "kube-apiserver" && len(o.Managers()) < 2
 }

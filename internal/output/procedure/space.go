@@ -3,6 +3,7 @@ package procedure
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
@@ -20,15 +21,12 @@ type spaceWriter struct {
 // FreeSpace returns the steps of an account's advice, and none if there is nothing to do.
 func FreeSpace(a *space.Account, policy *redact.Policy) []Step {
 	w := &spaceWriter{Account: a, policy: policy, etcdctl: program{command: Etcdctl(a.Member.Release())}, steps: []Step{}}
-	if a.DB.State.Auth.Enabled {
-		w.etcdctl.flags = " --user " + word(policy.Name(redact.User, "root"))
-	}
 	const raise = "Raise --quota-backend-bytes on every member, and restart them one at a time."
 	switch advised := a.Advised; {
 	case !a.IsWhole():
 		return w.steps
 	case advised == nil && a.IsTight(a.Size):
-		w.add(raise)
+		w.add(raise + " Or delete by hand what you can spare; then compact and defragment.")
 	case advised == nil:
 	case advised.Action != space.Delete:
 		w.shrink(advised.Action)
@@ -40,7 +38,7 @@ func FreeSpace(a *space.Account, policy *redact.Policy) []Step {
 			} else {
 				w.add(raise)
 			}
-			w.disarm("Let writes through again, for the next steps.")
+			w.disarm("Let writes through again, and take the next step at once.")
 		}
 		w.delete(advised)
 		w.shrink(space.Compact)
@@ -100,10 +98,10 @@ func (w *spaceWriter) delete(remedy *space.Remedy) {
 	} else if target.Namespace != "" {
 		scope = " --namespace " + word(w.policy.Segment(target.Namespace))
 	}
-	// The filter is that of kube.Managers.First. An encrypted object shows no manager here, and does to kubectl.
+	// The filter is that of kube.Managers.Owners. An encrypted object shows no manager here, and does to kubectl.
 	filter, variable := ".items[].metadata", ""
 	if target.Manager != "" {
-		filter += " | select((.managedFields // [] | map(select(.subresource == null)) | min_by(.time).manager) == $m)"
+		filter += " | select([.managedFields[]? | select(.subresource == null).manager] | unique == [$m])"
 		variable = " --arg m " + word(writer)
 	} else if slices.ContainsFunc(w.Groups, func(g *space.Group) bool { return g.Resource == target.Resource && g.Manager != "" }) {
 		filter += " | select(.managedFields == null)"
@@ -115,5 +113,8 @@ func (w *spaceWriter) delete(remedy *space.Remedy) {
 	w.add(start+" Then list the objects, and take out of the list those that are needed.",
 		fmt.Sprintf("kubectl get%s --show-managed-fields --output json %s | jq --raw-output%s %s > to-delete.txt",
 			scope, resource, variable, word(filter+" | "+line)))
-	w.add("Delete them.", fmt.Sprintf("xargs -r %s %s < to-delete.txt", batch, resource))
+	w.add("Delete them. Go on only when the second command lists none: an object with a finalizer stays until its "+
+		"controller, or you, take that off.",
+		fmt.Sprintf("xargs -r %s %s < to-delete.txt", batch, resource),
+		fmt.Sprintf("xargs -r %s %s < to-delete.txt", strings.Replace(batch, "delete --wait=false", "get --ignore-not-found", 1), resource))
 }

@@ -151,7 +151,7 @@ func drawGrowth(m *report.MemberUsage) *growthChart {
 func rollupTable(heading string, groups []report.Group) [][]string {
 	rows := [][]string{{heading, "size", "keys"}}
 	for _, g := range groups {
-		rows = append(rows, []string{*cmp.Or(g.Resource, g.Namespace, g.Manager), prose.Size(g.Bytes), fmt.Sprint(g.LiveKeys)})
+		rows = append(rows, []string{*cmp.Or(g.Resource, g.Namespace, new(g.Writers())), prose.Size(g.Bytes), fmt.Sprint(g.LiveKeys)})
 	}
 	return rows
 }

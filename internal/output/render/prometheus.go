@@ -102,15 +102,17 @@ func PrometheusOfBackups(out io.Writer, doc *report.Backups) error {
 	return err
 }
 
-// timestampOf prefers the content, which a new copy of an old backup cannot make look fresh.
+// timestampOf prefers the content of a busy cluster, which a new copy of an old backup cannot make look fresh.
+// Another cluster may have been idle for long.
 func timestampOf(b report.Backup) map[string]int64 {
-	if b.TimeError == nil && b.NamedTime != nil {
-		b.EstimatedTime = nil // it is only a lower bound
+	times, sources := map[string]*string{"content": b.EstimatedTime, "name": b.NamedTime, "file": b.FileTime}, []string{"name", "file", "content"}
+	if b.IsBusy {
+		sources = []string{"content", "name", "file"}
 	}
-	for i, text := range []*string{b.EstimatedTime, b.NamedTime, b.FileTime} {
-		if text != nil {
+	for _, source := range sources {
+		if text := times[source]; text != nil {
 			at, _ := time.Parse(time.RFC3339, *text)
-			return map[string]int64{[]string{"content", "name", "file"}[i]: at.Unix()}
+			return map[string]int64{source: at.Unix()}
 		}
 	}
 	return nil

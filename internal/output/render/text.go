@@ -94,10 +94,10 @@ func (p *Text) table(indent string, rows [][]string) {
 		for i, cell := range row[:len(row)-1] {
 			lead += pad(cell, widths[i]) + "  "
 		}
-		if last := row[len(row)-1]; width(lead) > pageWidth-12 && width(lead+last) > pageWidth {
+		if last := row[len(row)-1]; width(lead) > pageWidth-12 && width(lead+last) > pageWidth && width(last) > 12 {
 			p.line(lead)
 			p.hang(indent+"    ", last)
-		} else if width(lead+last) <= pageWidth {
+		} else if width(lead+last) <= pageWidth || width(last) <= 12 {
 			p.line(lead + last)
 		} else {
 			for _, line := range wrap(last, pageWidth-width(lead)) {

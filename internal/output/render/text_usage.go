@@ -88,7 +88,7 @@ func newText(m *report.MemberUsage) string {
 func leadersText(groups []report.Group) string {
 	var items []string
 	for _, g := range groups[:min(len(groups), 3)] {
-		items = append(items, *cmp.Or(g.Resource, g.Namespace, g.Manager)+" "+prose.Size(g.Bytes))
+		items = append(items, *cmp.Or(g.Resource, g.Namespace, new(g.Writers()))+" "+prose.Size(g.Bytes))
 	}
 	return strings.Join(items, ", ")
 }

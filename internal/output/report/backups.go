@@ -61,6 +61,9 @@ type Backup struct {
 	HoldsKey    *bool  `json:"holds_key"`
 	KeyRevision *int64 `json:"key_revision"`
 	KeyChanged  *bool  `json:"key_changed"`
+
+	// IsBusy is set for a cluster whose newest revision is never old.
+	IsBusy bool `json:"-"`
 }
 
 // Mark is something that happened since the backup before.
@@ -119,6 +122,7 @@ func NewBackups(survey *backup.Survey, key []byte, options Options) *Backups {
 		advice = []string{"None can be restored as it is; recover may save what is left of one."}
 	}
 	doc.Summary = prose.Sentences(append([]string{tally(survey.Backups)}, advice...)...)
+	doc.Summary = prose.Sentences(doc.Summary, strandedText(survey.Backups))
 	if key != nil {
 		doc.Key, doc.KeyHistory = new(v.key(key)), keyHistory(survey.Backups, doc.Backups)
 	}
@@ -146,7 +150,7 @@ func (v *view) backup(b *backup.Backup) Backup {
 	row := Backup{
 		Name: b.Name, File: v.policy.Name(redact.Path, b.Path), Revision: prose.Known(b.Revision), Estimate: estimateOfBackup(b),
 		NamedTime: timeField(b.Named), FileTime: timeField(b.Modified), Size: b.Size, Deltas: b.Deltas,
-		Status: b.Status(), Ground: b.Ground, Reason: reasonOf(b), Marks: v.marks(b),
+		IsBusy: b.IsKubernetes(), Status: b.Status(), Ground: b.Ground, Reason: reasonOf(b), Marks: v.marks(b),
 	}
 	if b.Cluster != nil {
 		row.Cluster = &b.Cluster.Number

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,11 +19,15 @@ func reasonOf(b *backup.Backup) string {
 	if !b.HasChecksum {
 		sound = "sound, though it has no checksum"
 	}
+	caveat := ""
+	if !b.HasChecksum {
+		caveat = "; it has no checksum, so a restore needs --skip-hash-check"
+	}
 	switch b.Ground {
 	case backup.FitsLog:
-		return "fits the log of " + b.Other
+		return "fits the log of " + b.Other + caveat
 	case backup.IsPastOf:
-		return b.Other + " had the same keys"
+		return b.Other + " had the same keys" + caveat
 	case backup.Damaged, backup.Unread:
 		return damageOf(b)
 	case backup.Departs:
@@ -157,7 +162,22 @@ func adviceOf(choice *backup.Choice, isOneOfSeveral bool) string {
 	if count := choice.NewerSound; count > 0 {
 		newer = fmt.Sprintf("%s %s sound, but not proved.", prose.Count(count, "newer one"), prose.Pick(count, "is", "are"))
 	}
-	return prose.Sentences(fmt.Sprintf("%s%s, %s; that loses %s.", start, b.Name, why, lossText(choice)), newer)
+	fall := ""
+	if link := b.Succession; link != nil && (link.Fall > 0 || len(link.Gone) > 0) {
+		fall = "But it lacks keys that " + link.Earlier.Name + " has; see below."
+	}
+	return prose.Sentences(fmt.Sprintf("%s%s, %s; that loses %s.", start, b.Name, why, lossText(choice)), fall, newer)
+}
+
+// strandedText is for the newest chain, if only its full snapshot is bad; or "".
+func strandedText(backups []*backup.Backup) string {
+	last := backups[len(backups)-1]
+	isOfDelta := func(f diagnose.Finding) bool { return strings.HasPrefix(string(f.Code), "delta-") }
+	if last.Ground != backup.Damaged || last.Deltas == 0 || len(backups) < 2 || slices.ContainsFunc(last.Faults, isOfDelta) {
+		return ""
+	}
+	return fmt.Sprintf("But first move %s away and run this again: its %s may continue the chain before it.",
+		last.Name, prose.Count(last.Deltas, "delta"))
 }
 
 func lossText(choice *backup.Choice) string {

@@ -65,7 +65,10 @@ type Owner struct {
 	Resource  *string `json:"resource"`
 	Namespace *string `json:"namespace"`
 	Manager   *string `json:"manager"`
-	Prefix    *string `json:"prefix"`
+	// SharedWith names the other managers that own fields of the same objects. Nothing shows whose the bytes are.
+	SharedWith []string `json:"shared_with,omitempty"`
+	// Prefix is as a key is printed and typed.
+	Prefix *string `json:"prefix"`
 	// IsRest is set if some keys under Prefix are in groups of their own.
 	IsRest bool `json:"is_rest,omitempty"`
 }
@@ -213,13 +216,13 @@ func (v *view) owner(o space.Owner) (owner Owner) {
 	if o.IsKubernetes() {
 		owner.Resource = new(v.policy.Resource(o.Ref))
 	} else if o.Namespace == "" && o.Manager == "" {
-		owner.Prefix, owner.IsRest = new(v.key([]byte(o.Prefix)).Key), o.IsRest
+		owner.Prefix, owner.IsRest = new(v.key([]byte(o.Prefix)).Text()), o.IsRest
 	}
 	if o.Namespace != "" {
 		owner.Namespace = new(v.policy.Segment(o.Namespace))
 	}
-	if o.Manager != "" {
-		owner.Manager = new(v.policy.Name(redact.User, o.Manager))
+	if names := v.policy.Names(redact.User, o.Managers()); len(names) > 0 {
+		owner.Manager, owner.SharedWith = &names[0], names[1:]
 	}
 	return owner
 }
@@ -236,9 +239,9 @@ func (o Owner) What() string {
 	case *o.Prefix == "":
 		return "(all keys)"
 	case o.IsRest:
-		return redact.Printable(*o.Prefix) + " (the rest)"
+		return *o.Prefix + " (the rest)"
 	}
-	return redact.Printable(*o.Prefix)
+	return *o.Prefix
 }
 
 // Text returns "widgets.example.com in shop by sync".
@@ -248,7 +251,15 @@ func (o Owner) Text() string {
 		text += " in " + *o.Namespace
 	}
 	if o.Manager != nil {
-		text += " by " + *o.Manager
+		text += " by " + o.Writers()
 	}
 	return text
+}
+
+// Writers returns "sync", "argocd and sync", or "".
+func (o Owner) Writers() string {
+	if o.Manager == nil {
+		return ""
+	}
+	return prose.And(append([]string{*o.Manager}, o.SharedWith...))
 }

@@ -43,15 +43,19 @@ func (v *view) fillingText(a *space.Account) string {
 			prose.Percent(a.History, a.Size), v.owner(top.Owner).Text(), prose.Size(top.History))
 	}
 	top, where := a.Groups[0], ""
-	if deletion := a.Remedy(space.Delete); deletion != nil {
+	if deletion := a.Remedy(space.Delete); deletion != nil && deletion.Target.Bytes() >= top.Bytes() {
 		top, where = deletion.Target, everywhereText(deletion)
 	}
 	since := fmt.Sprint("revision ", top.Since)
 	if when := v.Clock.Revision(a.Member, top.Since); when.IsKnown() {
 		since = "about " + prose.Time(when.Time())
 	}
+	what := v.owner(top.Owner).Text()
+	if top.Prefix != "" {
+		what = "the prefix " + what
+	}
 	return fmt.Sprintf("The largest part is %s%s: %s in %s, since %s.",
-		v.owner(top.Owner).Text(), where, prose.Size(top.Bytes()), prose.Count(top.LiveKeys, "live key"), since)
+		what, where, prose.Size(top.Bytes()), prose.Count(top.LiveKeys, "live key"), since)
 }
 
 func everywhereText(r *space.Remedy) string {
@@ -65,7 +69,7 @@ func (v *view) helpText(a *space.Account) string {
 	compacted := prose.Size(a.Remedy(space.Compact).Size)
 	switch advised := a.Advised; {
 	case advised == nil && a.IsTight(a.Size):
-		return "Compacting and defragmenting would still leave " + compacted + ", and no one group would free enough: raise the quota."
+		return "Compacting and defragmenting would still leave " + compacted + ". Delete or shrink what you can spare, or raise the quota."
 	case advised == nil && a.IsRefusing:
 		return "There is room again, so only the alarm is left to clear."
 	case advised == nil:
@@ -76,7 +80,7 @@ func (v *view) helpText(a *space.Account) string {
 		return "Compact and defragment it, which leaves " + compacted + "."
 	default:
 		what := "those keys"
-		if !isMostlyLive(a) {
+		if !isMostlyLive(a) || advised.Target.Bytes() < a.Groups[0].Bytes() {
 			what = v.owner(advised.Target.Owner).Text() + everywhereText(advised)
 		}
 		return fmt.Sprintf("Compacting and defragmenting would still leave %s. Deleting %s as well would leave %s.",
@@ -111,7 +115,11 @@ func usageNotes(a *space.Account, hasSteps bool) (notes []string) {
 		notes = append(notes, "These figures are of the chain's full snapshot. Deltas are in no db.")
 	}
 	if hasSteps {
-		notes = append(notes, "The commands take the endpoints and certificates from ETCDCTL_ variables.")
+		text := "etcdctl takes the endpoints and certificates from ETCDCTL_ variables."
+		if a.DB.State.Auth.Enabled {
+			text += " Auth is on, so also set ETCDCTL_USER and ETCDCTL_PASSWORD, for root."
+		}
+		notes = append(notes, text)
 	}
 	return notes
 }

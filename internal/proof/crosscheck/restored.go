@@ -17,6 +17,9 @@ func (c *Comparison) MayBeRestored(m *Member) bool {
 		return false
 	}
 	head, logged := m.DB.History.Head, lenders[0].RevisionAt(m.Applied())
+	if head == logged {
+		return false
+	}
 	hasSurplus := head > cmp.Or(logged, int64(m.Applied()))
 	hasStopped := slices.ContainsFunc(check.Gaps, func(g logcheck.Gap) bool { return g.Kind == logcheck.StoppedFollowing })
 	return first.Kind == logcheck.AheadOfIndex || hasStopped || hasSurplus && (check.FaultCount > 1 || first.Kind == logcheck.Unexplained)

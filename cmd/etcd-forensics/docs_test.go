@@ -101,6 +101,7 @@ func TestNextCommandsRun(t *testing.T) {
 			}
 			line, work, steps := "etcd-forensics "+strings.Join(words, " "), t.TempDir(), 0
 			for ; strings.HasPrefix(line, "etcd-forensics ") && steps < 5; steps++ {
+				line = strings.Replace(line, " FILE", " "+procedure.Quote(folder+"/encryption.json"), 1)
 				output, _ := shell(work, line+"; echo exit $?")
 				if strings.HasSuffix(output, "exit 2\n") {
 					t.Fatalf("%s: %s", line, output)

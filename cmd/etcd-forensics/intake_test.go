@@ -56,6 +56,11 @@ func TestABrokenTransferBlamesNobody(t *testing.T) {
 	}
 	first := healthy.names()[0]
 	broken["cut-between-files.tar"] = plain[:512+(len(healthy[first])+511)&^511]
+	for i := range 4 {
+		at := random.IntN(len(plain) / 2)
+		broken[fmt.Sprint("zeroed-", i+1, ".tar")] = append(slices.Clone(plain[:at]), make([]byte, len(plain)-at)...)
+	}
+	broken["cut-and-joined.tar"] = slices.Concat(plain[:len(plain)/5+7], plain)
 	key := keyFile(t)
 	for name, content := range broken {
 		t.Run(name, func(t *testing.T) {
@@ -66,6 +71,9 @@ func TestABrokenTransferBlamesNobody(t *testing.T) {
 			}
 			if got := comparison(t, path); got.Verdict != "inconclusive" || len(got.Suspects) > 0 || !slices.Contains(codesOf(got), "archive-incomplete") {
 				t.Errorf("%s, with the suspects %v and the findings %v", got.Verdict, got.Suspects, codesOf(got))
+			}
+			if page := invoke(t, "verify", path).out; strings.Contains(page, "member remove") {
+				t.Error(page)
 			}
 			if strings.Contains(name, "-0.") {
 				for _, command := range []string{
@@ -102,6 +110,10 @@ func TestArchivesReadAsTarWould(t *testing.T) {
 		"padded":              {"all.tgz": append(pack(t, "gz", plain.tar(t)), make([]byte, 5000)...)},
 		"padded by a little":  {"all.tgz": append(pack(t, "gz", plain.tar(t)), 0, 0, 0)},
 		"a spare segment":     maps.Clone(plain).with("m1/member/wal/"+segment+".bak", plain["m1/member/wal/"+segment]),
+		"a packed spare":      maps.Clone(plain).with("m1/member/wal/"+segment+".gz", pack(t, "gz", plain["m1/member/wal/"+segment])),
+		"half a spare db":     maps.Clone(plain).with("m1/member/snap/db.bak", plain["m1/member/snap/db"][:20_480]),
+		"a spare folder":      maps.Clone(plain).with("m1/member/wal.old/"+segment, plain["m1/member/wal/"+segment]),
+		"a cut tar elsewhere": maps.Clone(plain).with("home/me/docs.tar", files{"a": make([]byte, 9000)}.tar(t)[:5000]),
 		"a cut log beside it": maps.Clone(plain).with("m1/log/syslog.2.gz", pack(t, "gz", bytes.Repeat([]byte("a line\n"), 1e6))[:2000]),
 	} {
 		if got := gist(comparison(t, evidence.save(t))); got != want {
@@ -125,6 +137,8 @@ func TestFilesThatWereNotReadAreNamed(t *testing.T) {
 		"the file is empty":        {"c/data.tgz": nil},
 		"the file reads as zeros":  {"c/data.tgz": make([]byte, 5000)},
 		"the archive is cut off":   {"c/data.tgz": packed("m3")[:20]},
+		"not the archive or db":    {"c.tar.gz": []byte("<html>403 Forbidden</html>")},
+		"several zips in one file": {"c.zip": append(healthy.under("m3/").zip(t), healthy.under("m3/").zip(t)...)},
 		"it is a 7z archive":       {"c.7z": []byte("7z\xbc\xaf\x27\x1c and so on")},
 		"compressed with lz4":      {"c/data.tar.lz4": []byte("\x04\x22\x4d\x18 and so on")},
 		"it is an encrypted zip":   {"c.zip": zipWith(zip.FileHeader{Flags: 1})},

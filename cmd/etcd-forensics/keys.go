@@ -17,6 +17,9 @@ func (s *invocation) readKeys() error {
 		s.policy.Keyring = &encryption.Keyring{}
 	}
 	use := func(path string, take func([]byte) error) error {
+		if evidence.MayBeEvidence(path) {
+			return fmt.Errorf("cannot use %s: it is an archive or a file of etcd's; unpack it, and name the file with the keys", path)
+		}
 		text, err := evidence.ReadSmallText(path)
 		if err != nil {
 			return err

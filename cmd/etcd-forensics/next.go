@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/diagnose"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/kube"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/procedure"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/report"
 	"github.com/etcd-forensics/etcd-forensics/internal/redact"
@@ -16,8 +17,10 @@ import (
 // again words another command on the same evidence, with the flags that say how to read it.
 func (s *invocation) again(name string, arguments ...string) string {
 	words := []string{"etcd-forensics", name}
-	isUnprintable := func(text string) bool { return text == "-" || redact.Printable(text) != text }
-	if s.policy.Anonymize || len(s.members) > 7 || slices.ContainsFunc(s.members, isUnprintable) {
+	cannotRepeat := func(text string) bool {
+		return text == "-" || strings.Contains(text, "/dev/fd/") || redact.Printable(text) != text
+	}
+	if s.policy.Anonymize || len(s.members) > 7 || slices.ContainsFunc(s.members, cannotRepeat) {
 		return strings.Join(slices.Concat(words, []string{"MEMBER..."}, arguments), " ")
 	}
 	for _, member := range s.members {
@@ -95,6 +98,16 @@ func (s *invocation) afterTimeline(in *incident.Incident) string {
 }
 
 func (s *invocation) afterUndelete(u *report.Undeletion, isFiltered bool) string {
+	isHidden := func(n report.ObjectNote) bool { return n.Code == string(kube.Hidden) }
+	isSealed := func(n report.ObjectNote) bool { return strings.HasPrefix(n.Reason, "ENCRYPTED") }
+	if m := u.Manifests; m != nil && !s.policy.Anonymize {
+		again := append(s.given("namespace", "prefix", "key", "since", "until"), "--manifests", "with-secrets.yaml", "--show-secrets")
+		if slices.ContainsFunc(m.LeftOut, isSealed) && s.policy.Keyring == nil {
+			return s.again("undelete", append(again, "--encryption-config", "FILE")...)
+		} else if !s.policy.ShowSecrets && (slices.ContainsFunc(m.LeftOut, isHidden) || slices.ContainsFunc(m.LeftOut, isSealed)) {
+			return s.again("undelete", again...)
+		}
+	}
 	if u.Manifests != nil && u.Manifests.Count > 0 {
 		return "kubectl create -f " + procedure.Quote(u.Manifests.File) + "  # after reading the file"
 	} else if u.Export != nil || u.Manifests != nil || u.Total == 0 || s.policy.Anonymize {

@@ -83,7 +83,8 @@ func runRecover(s *invocation) error {
 	if err := s.open(); err != nil {
 		return err
 	}
-	if at := slices.IndexFunc(s.set.Problems, func(p evidence.Problem) bool { return p.IsArchive }); at >= 0 {
+	isHit := slices.ContainsFunc(s.set.Members, func(m *evidence.Files) bool { return m.IsIncomplete })
+	if at := slices.IndexFunc(s.set.Problems, func(p evidence.Problem) bool { return p.IsArchive }); at >= 0 && isHit {
 		problem := s.set.Problems[at]
 		return fmt.Errorf("cannot read all of %s: %s, so a plan could blame the wrong member; transfer it again, "+
 			"move it away, or if it is all that is left, unpack it yourself and give the files", problem.Path, problem.Cause)

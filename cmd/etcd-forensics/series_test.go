@@ -65,3 +65,13 @@ func TestFailedBackupsHaveARow(t *testing.T) {
 		t.Error(metrics)
 	}
 }
+
+func TestMembersComeBeforeTheirBackups(t *testing.T) {
+	folder := fixtures.Unpack(t, "kubernetes-aged")
+	if got := comparison(t, folder); !strings.HasPrefix(got.Summary, "m2, snap-6.db and snap-8.db skipped") || got.Findings[0].Inferred == "" {
+		t.Errorf("%s %+v", got.Summary, got.Findings[0])
+	}
+	if plan := invoke(t, "recover", folder).out; !strings.Contains(plan, "If you keep m1 or m3 (") {
+		t.Error(plan)
+	}
+}

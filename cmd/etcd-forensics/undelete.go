@@ -68,6 +68,9 @@ func runUndelete(s *invocation) error {
 	if (q.Namespace != "" || manifestsFile != nil) && len(result.Deletions) == 0 && !hasObjects(in) {
 		return errors.New("no key here lies under /registry/ or OpenShift's prefixes; choose with --prefix, and save with --export")
 	}
+	if len(result.Deletions) > 0 && !s.flags.IsSet("logs") && hasObjects(in) {
+		s.notes = append(s.notes, "To see who deleted them, give the API servers' audit logs with --logs PATH, which may be an archive.")
+	}
 	document := report.NewUndeletion(in, result, s.reportOptions())
 	if err := s.saveDeleted(in, result, document, manifestsFile, exportFile); err != nil {
 		return err

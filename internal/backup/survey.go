@@ -71,7 +71,7 @@ func (s *surveyor) sortFiles() (witnesses []*evidence.Files, err error) {
 		switch {
 		case files.Digest != nil:
 			return nil, errors.New(files.Path + " is a digest, which has no entries to judge a backup by; give the member's WAL")
-		case len(files.WAL) > 0 || files.IsIncomplete && files.IsDataDir:
+		case len(files.WAL) > 0 || files.IsIncomplete && files.DB != nil && files.Chain == nil:
 			witnesses = append(witnesses, files)
 		case files.DB != nil || files.Chain != nil:
 			b := &Backup{Name: policy.Name(redact.Member, files.Name), Path: files.Path, Keys: -1, files: files}

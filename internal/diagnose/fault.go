@@ -44,6 +44,10 @@ func (d *diagnosis) fault(sharing []*incident.Member) {
 	if len(makers) == 0 {
 		makers = sharing
 	}
+	// A backup only has the fault of the member that it was taken from.
+	isBackup := (*incident.Member).IsBackup
+	isServer := func(m *incident.Member) bool { return !m.IsBackup() }
+	makers = append(slices.DeleteFunc(slices.Clone(makers), isBackup), slices.DeleteFunc(slices.Clone(makers), isServer)...)
 	m, who := makers[0], names(makers)
 	blame, revision := m.Blame, m.Blame.At.Revision
 	f := Finding{Basis: blame.At.Basis, Next: recoverStep, Witnesses: d.entryWitness(m, blame.Entry.Index)}

@@ -41,7 +41,7 @@ func (d *diagnosis) remedy(m *incident.Member, c startup.Case) string {
 	case startup.Unpaired:
 		return "Do not start etcd on these files. Check which volumes were paired."
 	case startup.LacksWAL:
-		return "If it ran with --wal-dir, give both paths as NAME=DATA,WAL. If the WAL is lost: " + d.rebuild(m)
+		return "If it ran with --wal-dir, give both paths as NAME=DATA,WAL. Otherwise the WAL is lost. " + d.rebuild(m)
 	case startup.CutRecord:
 		return "Free some space, and start it with 3.5.7 or later, which repairs the log. The cut write was never acknowledged."
 	case startup.LargeEntry:

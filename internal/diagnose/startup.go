@@ -60,6 +60,8 @@ func (d *diagnosis) startups() {
 	for _, m := range d.Members {
 		outlook, isAsked := d.Starts[m]
 		if !isAsked {
+			unsure := Prediction{Outcome: Unsure, Reason: "some of its files did not arrive", Patches: []PatchOutcome{}}
+			d.starts[m] = Startup{Prediction: unsure, OtherReleases: []Prediction{}}
 			continue
 		}
 		answer := Startup{Prediction: d.predict(m, forLoggedRelease(m, outlook.Forecast)), OtherReleases: []Prediction{}}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -108,6 +107,10 @@ func (w *searcher) unpackZip(file *File, from origin) error {
 		w.cutOff(from, fmt.Errorf("its table of contents cannot be read (try zip -FF on a copy): %w", err))
 		return nil
 	}
+	// Zips that cat has joined read as the last alone.
+	if len(archive.File) > 0 && !slices.ContainsFunc(archive.File, isFirstEntry) {
+		w.set.Problems = append(w.set.Problems, Problem{Path: from.path, Cause: "it is several zips in one file, and only the last was read"})
+	}
 	if len(archive.File) > 1 {
 		from.alone = nil
 	}
@@ -117,7 +120,7 @@ func (w *searcher) unpackZip(file *File, from origin) error {
 			continue
 		}
 		if !entry.Mode().IsRegular() {
-			w.passOverLink(inner, "")
+			w.passOverLink(inner)
 			continue
 		}
 		const encryptedFlag = 1
@@ -145,6 +148,12 @@ func (w *searcher) unpackZip(file *File, from origin) error {
 	return nil
 }
 
+func isFirstEntry(entry *zip.File) bool {
+	const longestHeader = 512
+	offset, err := entry.DataOffset()
+	return err != nil || offset < int64(len(entry.Name))+longestHeader
+}
+
 // cannotUnzip notes an entry that is sound and cannot be read, once for the archive.
 func (w *searcher) cannotUnzip(from, entry origin, cause string) {
 	problem := from.problem(cause)
@@ -165,10 +174,8 @@ func (w *searcher) unpackEntry(content io.Reader, from origin) error {
 	return w.unpack(content, from)
 }
 
-// passOverLink says nothing of an entry that is a link to itself, which is how tar stores a file that it is given twice.
-func (w *searcher) passOverLink(from origin, target string) {
-	isItself := target != "" && strings.HasSuffix(from.path, ":"+path.Clean(target))
-	if kindByName(from.place) != irrelevant && !isItself {
+func (w *searcher) passOverLink(from origin) {
+	if kindByName(from.place) != irrelevant {
 		w.cannotRead(from.path, from.place, errors.New("it is a link, and links in archives are not followed"))
 	}
 }

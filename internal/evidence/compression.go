@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
 
 type decompressor func(io.Reader) (io.ReadCloser, error)
@@ -69,7 +71,7 @@ func newPaddedGzip(r io.Reader) (io.ReadCloser, error) {
 func (g paddedGzip) Read(buffer []byte) (int, error) {
 	n, err := g.Reader.Read(buffer)
 	if errors.Is(err, io.EOF) {
-		if err = skipZeros(g.source); err == nil {
+		if _, err = skipPadding(g.source); err == nil {
 			err = g.Reset(g.source)
 			g.Multistream(false)
 		}
@@ -77,17 +79,19 @@ func (g paddedGzip) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// skipZeros returns io.EOF if nothing else is left.
-func skipZeros(source *bufio.Reader) error {
-	for {
-		_, err := source.Peek(1)
-		if err != nil {
-			return err
+// skipPadding passes over zeros, and returns io.EOF if nothing else is left. More than any program pads with are
+// the unwritten part of a download, and so a cut.
+func skipPadding(source *bufio.Reader) (skipped int, err error) {
+	const mostPadding = 64 << 10
+	for skipped <= mostPadding {
+		if _, err := source.Peek(1); err != nil {
+			return skipped, err
 		}
 		ahead, _ := source.Peek(source.Buffered())
-		rest := bytes.TrimLeft(ahead, "\x00")
-		if _, err := source.Discard(len(ahead) - len(rest)); err != nil || len(rest) > 0 {
-			return err
+		zeros, _ := source.Discard(readahead.ZeroPrefix(ahead))
+		if skipped += zeros; zeros < len(ahead) {
+			return skipped, nil
 		}
 	}
+	return skipped, io.ErrUnexpectedEOF
 }

@@ -74,7 +74,9 @@ type Set struct {
 	options Options
 	roots   []string    // the real paths of everything that was searched
 	stdin   fs.FileInfo // nil unless it is evidence
-	remarks []string    // why the current argument may have held no member
+	// isPiped is set if some evidence came through a pipe, and so from a file that is not known.
+	isPiped bool
+	remarks []string // why the current argument may have held no member
 	// chained holds the real paths of Gardener's files that an argument has brought along.
 	chained map[string]bool
 	// deltas holds those that came out of archives.
@@ -224,10 +226,16 @@ func (s *Set) protect(path string) {
 
 // Contains reports whether writing to path, which need not exist, would change the evidence.
 func (s *Set) Contains(path string) bool {
-	target := realPath(path)
 	if info, err := os.Stat(path); err == nil && s.stdin != nil && os.SameFile(info, s.stdin) {
 		return true
+	} else if s.isPiped && MayBeEvidence(path) {
+		return true
 	}
+	return s.isUnderRoot(path)
+}
+
+func (s *Set) isUnderRoot(path string) bool {
+	target := realPath(path)
 	return slices.ContainsFunc(s.roots, func(root string) bool {
 		// A db given alone is still part of the data dir around it.
 		for _, inner := range []string{"db", "snap", "wal"} {

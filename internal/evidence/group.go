@@ -23,7 +23,9 @@ func collectParts(files []found) []*Files {
 	}
 	var parts []*Files
 	for _, key := range order {
-		parts = append(parts, partsOfFolder(folders[key])...)
+		if spare := spareFolder.FindStringSubmatch(key); spare == nil || folders[spare[1]] == nil {
+			parts = append(parts, partsOfFolder(folders[key])...)
+		}
 	}
 	// An unreadable file under a part may be its db or its WAL, so neither counts as missing.
 	for _, f := range files {
@@ -77,20 +79,27 @@ func partsOfFolder(files []found) []*Files {
 	return append(parts, chainsOf(dbs, files)...)
 }
 
-// isSpare reports whether a segment or a .snap file is a copy that etcd passes over, such as NAME.wal.bak. If no
-// file of its folder has etcd's name, all have been renamed and count.
+// isSpare reports whether a file is a copy that etcd passes over, such as NAME.wal.bak or db.gz. If no file of its
+// folder has etcd's name, all have been renamed and count.
 func isSpare(f found, folder []found) bool {
-	if f.kind != walFile && f.kind != snapFile || kindByName(f.place) == f.kind {
+	hasEtcdsName := func(f found) bool {
+		return kindByName(f.place) == f.kind && strings.HasSuffix(f.file.Path, f.file.Name)
+	}
+	isOwnDB := f.kind == dbFile && endsWith(f.place[:len(f.place)-1], "member", "snap") && !snap.HasTrailer(f.file.Size)
+	if f.kind != walFile && f.kind != snapFile && !isOwnDB || hasEtcdsName(f) {
 		return false
 	}
 	return slices.ContainsFunc(folder, func(other found) bool {
-		if other.kind != f.kind || kindByName(other.place) != f.kind {
+		if other.kind != f.kind || !hasEtcdsName(other) {
 			return false
 		}
 		extension := filepath.Ext(other.file.Name)
 		return filepath.Ext(f.file.Name) != extension || strings.Contains(f.file.Name, strings.TrimSuffix(other.file.Name, extension))
 	})
 }
+
+// spareFolder matches a copy of a member's wal or snap folder that lies beside it, and names that folder.
+var spareFolder = regexp.MustCompile(`^(.*/member/(?:wal|snap))[^/]+$`)
 
 func endsWith(place []string, tail ...string) bool {
 	return len(place) >= len(tail) && slices.Equal(place[len(place)-len(tail):], tail)

@@ -52,6 +52,8 @@ var (
 	// evidenceName matches how people name backups and archives.
 	evidenceName = regexp.MustCompile(`(?i)\.(db|snapshot|snap|tar|tgz|tbz2?|txz|tzst|zip|7z|rar)(\.[a-z0-9]{1,5}){0,2}$|` +
 		`^(etcd|snapshot|backup|on-demand)[^.]*(\.(gz|zst|xz|bz2|lz4|gpg|age|enc))?$`)
+	// claimingName matches those of them that nothing else has.
+	claimingName   = regexp.MustCompile(`(?i)\.(tar(\.(gz|zst|xz|bz2|lz4|lzma|lz))?|tgz|tbz2?|txz|tzst|zip)$|(etcd|snapshot|backup).*\.db$`)
 	evidenceFolder = regexp.MustCompile(`(?i)etcd|snapshot|backup`)
 	// markerName matches the files that scripts leave empty on purpose.
 	markerName = regexp.MustCompile(`(?i)^[._]|(^|[-_.])(lock|pid|done|success|complete|completed|finished|ok|keep|stamp|log|err|out|txt)$`)
@@ -89,6 +91,8 @@ func (w *searcher) passOver(from origin, head []byte, err error) {
 		u.Cause, u.IsBroken = "it is encrypted; decrypt it first", false
 	case bytes.HasPrefix(head, []byte("SQLite format 3")):
 		return
+	case claimingName.MatchString(u.place[len(u.place)-1]):
+		u.Cause = "it is not the archive or db that its name says"
 	default:
 		u.Cause, u.isTelling = "it is named like its neighbours, and holds no etcd data", false
 	}
@@ -128,6 +132,15 @@ func (w *searcher) noteSkipped(members []*Files) {
 		if u.IsArchive && slices.ContainsFunc(w.broken, func(b brokenStream) bool { return strings.HasPrefix(u.Path, b.path) }) {
 			continue
 		}
+		// As m3 is to m1. It is the member itself if only a part of that is empty.
+		isItself, isSibling := false, false
+		for _, m := range members {
+			common := commonPrefix(m.place, u.place)
+			isItself = isItself || common == len(u.place)
+			isSibling = isSibling || common == len(folder) && len(m.place) > common &&
+				digits.ReplaceAllString(m.place[common], "0") == digits.ReplaceAllString(name, "0")
+		}
+		isLikely = isLikely && !u.IsOfMember || u.isTelling && !isItself && (isSibling || u.IsOfMember)
 		// Among backups, a file has to look like something else not to count.
 		isLikely = isLikely || w.set.options.AsBackups && u.isTelling && isBesideBackup[path.Join(folder...)] && !markerName.MatchString(name)
 		if isLikely || slices.ContainsFunc(shapesOf(u.place), func(shape string) bool { return isAlike[shape] }) {

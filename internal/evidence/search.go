@@ -48,7 +48,7 @@ func (w *searcher) search(path string) error {
 			return errors.New("standard input can be read only once")
 		}
 		stdin := s.options.Stdin
-		s.options.Stdin = nil
+		s.options.Stdin, s.isPiped = nil, true
 		return w.unpack(stdin, origin{path: "standard input", place: []string{"stdin"}})
 	}
 	absolute, err := filepath.Abs(path)
@@ -103,7 +103,10 @@ func (w *searcher) visitFolder(path string, place []string) error {
 	if err != nil {
 		w.cannotRead(path, append(slices.Clip(place), ""), err)
 	}
-	w.noteUnfinished(path, entries)
+	if w.noteUnfinished(path, entries); err == nil && len(entries) == 0 && endsWith(place, "member", "snap") {
+		problem := Problem{Path: filepath.Dir(path), Cause: "the data dir has no files", IsSkipped: true, IsBroken: true, IsOfMember: true}
+		w.unread = append(w.unread, unread{Problem: problem, place: trimEtcdFolders(place), isTelling: true})
+	}
 	// Links come last, so that a folder is found under its own name.
 	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int {
 		return int(a.Type()&fs.ModeSymlink) - int(b.Type()&fs.ModeSymlink)
@@ -130,6 +133,7 @@ func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) erro
 	from := origin{path: path, place: place, modified: info.ModTime()}
 	if !info.Mode().IsRegular() {
 		defer file.close()
+		w.set.isPiped = true
 		return w.unpack(handle, from)
 	}
 	from.alone = file
@@ -157,7 +161,7 @@ func (w *searcher) visitFile(path string, place []string, info fs.FileInfo) erro
 
 // protect covers what a link leads to.
 func (w *searcher) protect(path string) {
-	if !w.set.Contains(path) {
+	if !w.set.isUnderRoot(path) {
 		w.set.protect(path)
 	}
 }

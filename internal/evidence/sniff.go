@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -101,4 +103,19 @@ func (w *searcher) classify(place []string, head []byte) kind {
 		return textFile
 	}
 	return irrelevant
+}
+
+// MayBeEvidence reports whether a file is an archive or one of etcd's own.
+func MayBeEvidence(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := openReadOnly(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	head, _ := io.ReadAll(io.LimitReader(file, headSize))
+	found := kindByContent(context.Background(), head)
+	return found != irrelevant && found != digestFile
 }

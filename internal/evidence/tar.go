@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 )
 
 // unpackTar also reads the tars that cat has put behind the first.
@@ -15,7 +16,7 @@ func (w *searcher) unpackTar(source io.Reader, from origin) error {
 	buffered, first, depth := bufio.NewReader(source), len(w.found), len(from.place)
 	for number := 1; ; number++ {
 		start := len(w.found)
-		isWhole, err := w.unpackOneTar(buffered, from)
+		last, broke, err := w.unpackOneTar(buffered, from)
 		if w.keepLatest(start); err != nil {
 			return err
 		}
@@ -26,16 +27,25 @@ func (w *searcher) unpackTar(source io.Reader, from origin) error {
 				w.found[i].place[depth-1] += fmt.Sprint("#", number)
 			}
 		}
-		if !isWhole {
-			return w.ctx.Err()
-		}
-		// This also reaches the compressor's checksum.
-		if err := skipZeros(buffered); err != nil {
-			if !errors.Is(err, io.EOF) {
-				w.cutOff(from, err)
+		if broke == nil {
+			// This also reaches the compressor's checksum.
+			const block = 512
+			var skipped int
+			if skipped, broke = skipPadding(buffered); broke == nil && skipped%block != 0 {
+				broke = tar.ErrHeader
 			}
-			return w.ctx.Err()
 		}
+		switch {
+		case broke == nil:
+			continue
+		case errors.Is(broke, io.EOF):
+		case len(w.found) == first:
+			w.passOver(from, nil, broke)
+		default:
+			w.distrustFolder(last)
+			w.cutOff(from, broke)
+		}
+		return w.ctx.Err()
 	}
 }
 
@@ -50,16 +60,15 @@ func (r endWatcher) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-func (w *searcher) unpackOneTar(source io.Reader, from origin) (isWhole bool, err error) {
-	archive, last := tar.NewReader(endWatcher{source}), []string(nil)
+// unpackOneTar returns the folder of its last entry, and why it broke off if it did.
+func (w *searcher) unpackOneTar(source io.Reader, from origin) (last []string, broke, err error) {
+	archive := tar.NewReader(endWatcher{source})
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return true, nil
+			return last, nil, nil
 		} else if header == nil {
-			w.distrustFolder(last)
-			w.cutOff(from, err)
-			return false, nil
+			return last, err, nil
 		}
 		inner, wanted := from.entry(header.Name, header.ModTime)
 		if last, inner.size = inner.place[:len(inner.place)-1], header.Size; header.Typeflag == tar.TypeDir {
@@ -67,14 +76,29 @@ func (w *searcher) unpackOneTar(source io.Reader, from origin) (isWhole bool, er
 		}
 		switch {
 		case !wanted || header.Typeflag == tar.TypeDir:
+		case header.Typeflag == tar.TypeLink && w.addAgain(from, header.Linkname, inner):
 		case header.Typeflag == tar.TypeLink || header.Typeflag == tar.TypeSymlink:
-			w.passOverLink(inner, header.Linkname)
+			w.passOverLink(inner)
 		default:
 			if err := w.unpackEntry(archive, inner); err != nil {
-				return false, err
+				return last, nil, err
 			}
 		}
 	}
+}
+
+// addAgain follows a hard link to an earlier entry of the archive, if that was found to be evidence.
+func (w *searcher) addAgain(archive origin, target string, link origin) bool {
+	earlier, _ := archive.entry(target, time.Time{})
+	at := slices.IndexFunc(w.found, func(f found) bool { return f.file != nil && f.file.Path == earlier.path })
+	if at >= 0 && w.found[at].file.handle != nil {
+		file := w.found[at].file
+		w.add(w.found[at].kind, &File{
+			Name: link.place[len(link.place)-1], Path: link.path, Size: file.Size, Modified: file.Modified,
+			handle: file.handle, start: file.start, place: link.place,
+		}, link.place)
+	}
+	return at >= 0
 }
 
 // keepLatest lets an entry replace an earlier one of the same name, as tar does with what was appended.

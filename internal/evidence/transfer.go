@@ -83,8 +83,9 @@ func (m *Files) dropSpoilt() {
 	isSpoilt := func(f *File) bool { return f != nil && f.isSpoilt }
 	m.LacksDB, m.LacksWAL, m.IsIncomplete = false, false, m.LacksDB || m.LacksWAL || slices.ContainsFunc(m.All(), isSpoilt)
 	if isSpoilt(m.DB) || m.DB == nil {
-		m.DB, m.Chain, m.IsDataDir = nil, nil, false
+		m.DB, m.Chain = nil, nil
 	}
+	m.IsDataDir = m.IsDataDir && !m.IsIncomplete
 	if isSpoilt(m.Digest) {
 		m.Digest = nil
 	}

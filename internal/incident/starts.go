@@ -10,7 +10,9 @@ import (
 func (in *Incident) starts(ctx context.Context, question startup.Question) (map[*Member]startup.Outlook, error) {
 	starts := map[*Member]startup.Outlook{}
 	for _, m := range in.Members {
-		starts[m] = startup.Foresee(ctx, m.Member, in.Standing(m), question)
+		if !m.Files.IsIncomplete {
+			starts[m] = startup.Foresee(ctx, m.Member, in.Standing(m), question)
+		}
 	}
 	return starts, ctx.Err()
 }

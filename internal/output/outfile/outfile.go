@@ -34,7 +34,7 @@ var openDescriptor = regexp.MustCompile(`^/(dev/std(out|err)|(dev|proc/self)/fd/
 // Create refuses a path inside the evidence before anything is written.
 func Create(path string, existing Existing, set *evidence.Set) (*File, error) {
 	if set.Contains(path) {
-		return nil, fmt.Errorf("will not write %s: it lies inside the evidence", path)
+		return nil, fmt.Errorf("will not write %s: it lies inside the evidence, or may be what was piped in", path)
 	}
 	f := &File{path: path, existing: existing}
 	info, err := os.Stat(path)

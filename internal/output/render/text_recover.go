@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -99,7 +100,8 @@ func quorumVerdict(r *report.Recovery) string {
 
 func (p *Text) choice(c report.Choice, needsChoice bool) {
 	p.blank()
-	who := prose.Or(c.Members)
+	current := slices.DeleteFunc(slices.Clone(c.Members), func(name string) bool { return slices.Contains(c.Older, name) })
+	who := cmp.Or(prose.Or(current), prose.Or(c.Members))
 	if who == "" {
 		who = "the log"
 	}
@@ -147,7 +149,7 @@ func (p *Text) choice(c report.Choice, needsChoice bool) {
 		p.more(c.LostWrites, len(c.Lost))
 		p.line("  --export-lost FILE saves them, with their values, for review.")
 		if c.MayRevert > 0 {
-			p.hang("  ", fmt.Sprintf("Writing them again could undo writes of the kept side: see may_revert, "+
+			p.hang("  ", fmt.Sprintf("Writing them again could undo writes of the kept side: see may_revert in that file, "+
 				"which is set on %d of them.", c.MayRevert))
 		}
 	}

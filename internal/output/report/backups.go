@@ -202,6 +202,9 @@ func (v *view) backupNotes(survey *backup.Survey) (notes []string) {
 	} else if slices.ContainsFunc(v.Pairs, func(p *crosscheck.Pair) bool { return p.Disagrees() && !p.Relation.IsOtherCluster() }) {
 		notes = append(notes, "The members disagree with each other; run compare on them.")
 	}
+	if right := v.Where(func(m *incident.Member) bool { return m.HasHead() && !v.IsWrong(m) }); len(right) > 0 && len(right) < len(v.Members) {
+		notes = append(notes, "A restore may not be needed: recover says whether "+prose.Or(crosscheck.Names(right))+" can be kept.")
+	}
 	if broken := v.Where((*incident.Member).HasLogDamage); len(broken) > 0 {
 		notes = append(notes, "The WAL of "+prose.And(crosscheck.Names(broken))+" is damaged, and so vouches for less; run verify.")
 	}

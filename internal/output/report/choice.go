@@ -13,7 +13,9 @@ import (
 
 // Choice is one history that could be kept, and what keeping it costs.
 type Choice struct {
-	Members  []string `json:"members"` // empty for the state that only the log holds
+	Members []string `json:"members"` // empty for the state that only the log holds
+	// Older names those of them that are backups from before Revision.
+	Older    []string `json:"-"`
 	Standing string   `json:"standing"`
 	IsKept   bool     `json:"is_kept"`
 	Revision int64    `json:"revision"`
@@ -49,6 +51,11 @@ func (v *view) choice(choice *recovery.Choice, isKept bool) Choice {
 		Lost: []LostWrite{}, CurrentKeys: []Key{}, Locks: []Key{},
 	}
 	slices.Sort(c.Members)
+	for _, m := range choice.Members {
+		if m.IsBackup() && m.HasHead() && m.DB.History.Head < c.Revision {
+			c.Older = append(c.Older, m.Name)
+		}
+	}
 	switch {
 	case choice.IsWrong:
 		c.Standing = "proved wrong"

@@ -129,6 +129,9 @@ func (v *view) verification(diagnosis diagnose.Result) Verification {
 	}
 	doc.Checked, doc.NotChecked = v.coverage(doc.Members)
 	doc.Reach, doc.Notes = reachOf(doc.Members), v.allNotes()
+	if len(v.Problems) > 0 {
+		doc.Reach = "Only what could be read was checked."
+	}
 	return doc
 }
 

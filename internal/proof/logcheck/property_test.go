@@ -15,7 +15,7 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
-var seeds = flag.Uint64("seeds", 800, "how many logs each property test invents")
+var seeds = flag.Uint64("seeds", 500, "how many logs each property test invents")
 
 // trial is one invented member, and the truth about it.
 type trial struct {

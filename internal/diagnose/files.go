@@ -85,7 +85,7 @@ func (d *diagnosis) unexamined() {
 // incompleteText names the members that broken archives have cost files.
 func (d *diagnosis) incompleteText() string {
 	text := "Members that lie wholly after the break are not listed."
-	if hit := d.Where(func(m *incident.Member) bool { return m.Files.IsIncomplete }); len(hit) > 0 {
+	if hit := d.Where(func(m *incident.Member) bool { return m.IsIncomplete }); len(hit) > 0 {
 		text = "Some files of " + names(hit) + " were left out, which says nothing against the original. " + text
 	}
 	return text + " To examine what is left of the files all the same, unpack the archive yourself."

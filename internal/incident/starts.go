@@ -10,7 +10,7 @@ import (
 func (in *Incident) starts(ctx context.Context, question startup.Question) (map[*Member]startup.Outlook, error) {
 	starts := map[*Member]startup.Outlook{}
 	for _, m := range in.Members {
-		if !m.Files.IsIncomplete {
+		if !m.IsIncomplete {
 			starts[m] = startup.Foresee(ctx, m.Member, in.Standing(m), question)
 		}
 	}

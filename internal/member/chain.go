@@ -62,7 +62,7 @@ func (m *Member) WithoutDeltas() *Member {
 
 // IsBackup reports whether the member is a db by itself: a saved snapshot, a chain or a bare copy.
 func (m *Member) IsBackup() bool {
-	return m.Log == nil && !m.IsDataDir && (m.DB != nil && !m.Files.IsIncomplete || m.Chain != nil)
+	return m.Log == nil && !m.IsDataDir && (m.DB != nil && !m.IsIncomplete || m.Chain != nil)
 }
 
 // LeasesAt returns those that keys have at a revision, which is all that deltas show of leases. The TTL is 0 for

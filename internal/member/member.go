@@ -33,6 +33,8 @@ type Member struct {
 
 	// LacksDB and LacksWAL are set if the part should be there: a db given alone lacks nothing.
 	LacksDB, LacksWAL, IsDataDir bool
+	// IsIncomplete is set if a broken archive has cost it files.
+	IsIncomplete bool
 	// WALError is what etcd's own decoder says of the log: "" if it accepts it, nil if it was not asked.
 	WALError *string
 	// Leftovers are files that etcd ignores.

@@ -33,7 +33,7 @@ func (l *loader) load(ctx context.Context) (*member.Member, error) {
 	}
 	m := &member.Member{
 		Name: files.Name, Files: files, Snaps: readSnaps(files.Snaps), Leftovers: slices.Clone(files.Leftovers),
-		LacksDB: files.LacksDB, LacksWAL: files.LacksWAL, IsDataDir: files.IsDataDir,
+		LacksDB: files.LacksDB, LacksWAL: files.LacksWAL, IsDataDir: files.IsDataDir, IsIncomplete: files.IsIncomplete,
 	}
 	if files.Chain != nil {
 		l.Only = nil // deltas are checked against all keys

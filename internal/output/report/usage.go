@@ -167,7 +167,7 @@ func (v *view) memberUsage(a *space.Account) MemberUsage {
 	u := MemberUsage{
 		Name: a.Member.Name, FileBytes: a.DB.Size, LiveBytes: a.Live, HistoryBytes: a.History, FreeBytes: a.Free, DBSize: a.Size,
 		QuotaBytes: prose.Known(a.Quota.Bytes), NoSpaceAlarm: a.IsRefusing, Remedies: []Remedy{}, NewSince: moment(a.Recent),
-		Groups: v.groups(a, a.Groups), GroupsTotal: len(a.Groups), Growth: []GrowthPoint{},
+		Groups: v.groups(a, a.Groups), GroupsTotal: len(a.Groups),
 		Resources: rollup(func(o space.Owner) space.Owner {
 			return space.Owner{Place: space.Place{Ref: kube.Ref{Resource: o.Resource, Group: o.Group}}}
 		}),
@@ -184,8 +184,15 @@ func (v *view) memberUsage(a *space.Account) MemberUsage {
 			u.SizeAfterDefrag = &r.Size
 		}
 	}
-	for _, point := range a.Growth(a.Groups[:min(len(u.Groups), drawnGroups)]) {
-		u.Growth = append(u.Growth, GrowthPoint{moment(point.Revision), point.Bytes})
+	// To look for a time in vain reads thousands of values, so it is given up if the newest points have none.
+	const mostTries = 4
+	points, isDated := a.Growth(a.Groups[:min(len(u.Groups), drawnGroups)]), false
+	u.Growth = make([]GrowthPoint, len(points))
+	for i, point := range slices.Backward(points) {
+		if u.Growth[i] = (GrowthPoint{Moment{Revision: point.Revision}, point.Bytes}); isDated || len(points)-i <= mostTries {
+			u.Growth[i].Moment = moment(point.Revision)
+			isDated = isDated || u.Growth[i].EstimatedTime != nil
+		}
 	}
 	if a.Churn != nil {
 		u.Churn = &Churn{FirstIndex: a.Churn.First, LastIndex: a.Churn.Last, Groups: []ChurnGroup{}}

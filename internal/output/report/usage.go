@@ -185,7 +185,7 @@ func (v *view) memberUsage(a *space.Account) MemberUsage {
 		}
 	}
 	// To look for a time in vain reads thousands of values, so it is given up if the newest points have none.
-	const mostTries = 4
+	const mostTries = 3
 	points, isDated := a.Growth(a.Groups[:min(len(u.Groups), drawnGroups)]), false
 	u.Growth = make([]GrowthPoint, len(points))
 	for i, point := range slices.Backward(points) {

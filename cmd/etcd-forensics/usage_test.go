@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -175,5 +176,24 @@ func TestPlansFreeAFullDB(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestOnlyTheWritersOwnObjectsAreDeleted(t *testing.T) {
+	installed(t, "jq")
+	folder := fixtures.Unpack(t, "kubernetes-full")
+	write(t, folder+"/objects.json", []byte(`{"items": [
+		{"metadata": {"name": "own", "managedFields": [{"manager": "image-scanner"}, {"manager": "x", "subresource": "status"}]}},
+		{"metadata": {"name": "shared", "managedFields": [{"manager": "image-scanner"}, {"manager": "argocd"}]}},
+		{"metadata": {"name": "other", "managedFields": [{"manager": "nightly-audit"}]}},
+		{"metadata": {"name": "nobodys"}}]}`))
+	check(t, os.Chmod(write(t, folder+"/bin/kubectl", []byte(`#!/bin/sh
+		case $* in *json*) cat objects.json ;; delete*) echo "$*" ;; esac`)), 0o755))
+	script := "set -e; PATH=$PWD/bin:$PATH; etcdctl() { :; }"
+	for _, step := range stepsIn(invoke(t, "usage", folder+"/m1").out) {
+		script += "\n" + strings.Join(step.lines, "\n")
+	}
+	if got, err := shell(folder, script); got != "delete --wait=false --namespace reviews scanreports.scan.example.com own\n" {
+		t.Errorf("%v: %s", err, got)
 	}
 }

@@ -138,7 +138,7 @@ func TestFilesThatWereNotReadAreNamed(t *testing.T) {
 		"the file reads as zeros":  {"c/data.tgz": make([]byte, 5000)},
 		"the archive is cut off":   {"c/data.tgz": packed("m3")[:20]},
 		"not the archive or db":    {"c.tar.gz": []byte("<html>403 Forbidden</html>")},
-		"several zips in one file": {"c.zip": append(healthy.under("m3/").zip(t), healthy.under("m3/").zip(t)...)},
+		"several zips in one file": {"c.zip": append(healthy.zip(t), healthy.under("m3/").zip(t)...)},
 		"it is a 7z archive":       {"c.7z": []byte("7z\xbc\xaf\x27\x1c and so on")},
 		"compressed with lz4":      {"c/data.tar.lz4": []byte("\x04\x22\x4d\x18 and so on")},
 		"it is an encrypted zip":   {"c.zip": zipWith(zip.FileHeader{Flags: 1})},

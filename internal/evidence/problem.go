@@ -125,6 +125,9 @@ func (w *searcher) noteSkipped(members []*Files) {
 	}
 	for _, u := range w.unread {
 		folder, name := u.place[:len(u.place)-1], u.place[len(u.place)-1]
+		if endsWith(folder, ".metadata") {
+			continue // k3s keeps a note on each backup there, under the backup's name
+		}
 		isGiven := len(u.place) == w.base
 		isInPlace := len(u.place) == w.base+1 || isNear[path.Join(folder...)] || evidenceFolder.MatchString(path.Join(u.place[min(w.base, len(folder)):]...))
 		isLikely := isGiven && u.IsArchive || u.isTelling && (isGiven || (evidenceName.MatchString(name) || !u.IsBroken) && (isInPlace || isCousin(u.place)))

@@ -75,3 +75,13 @@ func TestMembersComeBeforeTheirBackups(t *testing.T) {
 		t.Error(plan)
 	}
 }
+
+func TestNoLanesWithoutARaftIndex(t *testing.T) {
+	folder := fixtures.Unpack(t, "healthy-backup")
+	empty := write(t, t.TempDir()+"/member/snap/db", nil)
+	for member, want := range map[string]bool{folder + "/backup.db": true, empty: false} {
+		if page := invoke(t, "compare", member, "--format", "html").out; strings.Contains(page, "<svg") != want || page == "" {
+			t.Errorf("%s: %.300s", member, page)
+		}
+	}
+}

@@ -62,6 +62,9 @@ func drawLanes(a *report.FullReport) *picture {
 			first, last = min(first, lane.Applied-1), max(last, lane.Applied)
 		}
 	}
+	if first == math.MaxUint64 {
+		return nil // no member has a raft index
+	}
 	// Room on the left shows that the db reaches back further than any log.
 	first = min(first, last-1)
 	first -= min(first, (last-first)/10+1)

@@ -107,16 +107,20 @@ func FuzzPages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, at uint32, patch []byte, cut uint32) {
 		broken := bytes.Clone(content[:len(content)-int(cut)%len(content)])
 		copy(broken[int(at)%len(broken):], patch)
-		db, last := open(t, broken), int64(0)
+		db, last, visits := open(t, broken), int64(0), 0
 		_, stateErr := db.State(t.Context())
-		_, err := db.Records(t.Context(), func(record *bolt.Record) error {
+		scan, err := db.Records(t.Context(), func(record *bolt.Record) error {
 			if record.Revision < last || !bytes.HasPrefix(broken[record.ValueOffset:], record.Value) {
 				t.Errorf("revision %d follows %d, or its value is not at its offset", record.Revision, last)
 			}
-			last = record.Revision
+			last, visits = record.Revision, visits+1
 			return nil
 		})
 		salvageErr := db.Salvage(t.Context(), func(*bolt.Record) error { return nil })
+		_, complete := db.Sweep(t.Context(), bytes.NewReader(broken), func(int, *bolt.Record) bool { visits--; return true })
+		if complete && (len(scan.Damage) > 0 || visits != 0) {
+			t.Errorf("a sweep passed over %v, or %d records", scan.Damage, visits)
+		}
 		if err != nil || stateErr != nil || salvageErr != nil {
 			t.Errorf("bad bytes gave an error: %v %v %v", err, stateErr, salvageErr)
 		}

@@ -6,7 +6,8 @@
 // context ended or that the caller's visitor returned one.
 //
 // [Open] a file, then ask for its [DB.Revision], its history with [DB.Records], or everything else
-// with [DB.State]. [Marks], [DB.RecordsBeyond] and [DB.Locate] are low-level, and few callers need them.
+// with [DB.State]. [Marks], [DB.RecordsBeyond], [DB.Locate] and [DB.Sweep] are low-level, and few callers
+// need them.
 //
 // # Terms
 //
@@ -18,8 +19,8 @@
 // # Invariants
 //
 //   - Records come in revision order, and only from pages that the current meta page leads to.
-//     [DB.Salvage] is the exception to both, and [DB.OtherCommits] to the second.
+//     [DB.Salvage] is the exception to both, [DB.Sweep] to the first, and [DB.OtherCommits] to the second.
 //   - Every unreadable part of the history lies between the FirstLost and LastLost of some Damage.
 //   - bbolt has no checksum on its data pages, so a changed byte in a key or value is no Damage.
-//   - Memory does not grow with the history.
+//   - Memory does not grow with the history, but for the branch pages that [DB.Sweep] holds.
 package bolt

@@ -155,9 +155,13 @@ func (s *surveyor) nameUnread() {
 
 // batchOf returns the first few of some backups: at least two, so that neighbours meet.
 func (s *surveyor) batchOf(backups []*Backup) []*Backup {
-	const mostBackups, mostBytes = 17, 4 << 30
+	// An even number of new ones keeps the cores busy to the end. One from the batch before costs little.
+	most, mostBytes := 16, int64(4<<30)
+	if backups[0].isJudged {
+		most++
+	}
 	count, bytes := 0, int64(0)
-	for count < min(len(backups), cmp.Or(s.Batch, mostBackups)) && (count < 2 || bytes < mostBytes) {
+	for count < min(len(backups), cmp.Or(s.Batch, most)) && (count < 2 || bytes < mostBytes) {
 		bytes, count = bytes+backups[count].files.LikelySize(), count+1
 	}
 	return backups[:count]
@@ -200,12 +204,12 @@ func (s *surveyor) withLoaded(ctx context.Context, batch []*Backup, use func(map
 			}
 		}
 	}()
-	err := parallel.For(ctx, len(batch), func(ctx context.Context, i int) (err error) {
+	err := parallel.OnCores(ctx, len(batch), func(ctx context.Context, i int) (err error) {
 		b := batch[i]
 		if sets[i], err = s.set.Unpack(ctx, b.files); err != nil {
 			return err
 		}
-		options := load.Options{SkipChecksum: b.isJudged}
+		options := load.Options{SkipChecksum: b.isJudged, InOnePass: true}
 		return load.Members(ctx, sets[i].Members, s.Witnesses.Table, options, func(ctx context.Context, _ int, m *member.Member, _ *load.Prefix) error {
 			if members[i], m.Name = m, b.Name; b.isJudged {
 				return nil

@@ -186,6 +186,31 @@ func (n *Node) child(i int) uint64 {
 	return n.file.order.Uint64(n.data[headerSize+i*elementSize+8:])
 }
 
+// link is a page, and the keys [low, high) that its parent lets it hold. A nil bound is open.
+type link struct {
+	id        uint64
+	low, high []byte
+}
+
+// link returns child i of a branch that was reached through own.
+func (n *Node) link(i int, own *link) link {
+	child := link{id: n.child(i), low: own.low, high: own.high}
+	if i > 0 {
+		child.low = n.Key(i)
+	}
+	if i+1 < n.count {
+		child.high = n.Key(i + 1)
+	}
+	return child
+}
+
+// clone returns a copy that outlasts the next read.
+func (n *Node) clone() Node {
+	other := *n
+	other.data, other.bounds = bytes.Clone(n.data), slices.Clone(n.bounds)
+	return other
+}
+
 // ordered reports whether the keys ascend within [low, high). A nil bound is open.
 func (n *Node) ordered(low, high []byte) bool {
 	if n.count == 0 {

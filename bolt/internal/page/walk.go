@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
@@ -35,7 +34,7 @@ func (f *File) NewWalker() *Walker {
 
 // Root walks the tree whose items are the buckets.
 func (w *Walker) Root(ctx context.Context) error {
-	return w.tree(ctx, w.file.Current().Root, nil, nil, 0)
+	return w.tree(ctx, &link{id: w.file.Current().Root}, 0)
 }
 
 // Bucket walks the bucket that an item of the root tree describes.
@@ -45,7 +44,7 @@ func (w *Walker) Bucket(ctx context.Context, bucket Item) error {
 		return nil
 	}
 	if root := w.file.order.Uint64(bucket.Value); root != 0 {
-		return w.tree(ctx, root, nil, nil, 0)
+		return w.tree(ctx, &link{id: root}, 0)
 	}
 	inline, err := w.file.inlineNode(bucket)
 	if err != nil {
@@ -55,10 +54,10 @@ func (w *Walker) Bucket(ctx context.Context, bucket Item) error {
 	return w.leaf(&inline)
 }
 
-func (w *Walker) tree(ctx context.Context, id uint64, low, high []byte, depth int) error {
-	if err := w.enter(id, low, high, depth); err != nil {
+func (w *Walker) tree(ctx context.Context, to *link, depth int) error {
+	if err := w.enter(to, depth); err != nil {
 		known, _ := errors.AsType[flaw](err)
-		w.OnFault(Fault{Page: id, Cause: known.cause, Reason: err.Error(), Low: low, High: high})
+		w.OnFault(Fault{Page: to.id, Cause: known.cause, Reason: err.Error(), Low: to.low, High: to.high})
 		return nil
 	}
 	if w.node.isLeaf {
@@ -67,27 +66,21 @@ func (w *Walker) tree(ctx context.Context, id uint64, low, high []byte, depth in
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	n := w.node
-	n.data, n.bounds = bytes.Clone(n.data), slices.Clone(n.bounds) // the children reuse both
+	n := w.node.clone()
 	for i := range n.count {
-		end := high
-		if i+1 < n.count {
-			end = n.Key(i + 1)
-		}
-		if i > 0 {
-			low = n.Key(i)
-		}
-		if end != nil && w.From != nil && bytes.Compare(end, w.From) <= 0 {
+		child := n.link(i, to)
+		if child.high != nil && w.From != nil && bytes.Compare(child.high, w.From) <= 0 {
 			continue
 		}
-		if err := w.tree(ctx, n.child(i), low, end, depth+1); err != nil {
+		if err := w.tree(ctx, &child, depth+1); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *Walker) enter(id uint64, low, high []byte, depth int) error {
+func (w *Walker) enter(to *link, depth int) error {
+	id := to.id
 	switch {
 	case id < 2 || id >= w.file.Current().HighWater:
 		return flaw{BadLink, "is referenced but lies outside the db"}
@@ -100,7 +93,7 @@ func (w *Walker) enter(id uint64, low, high []byte, depth int) error {
 	if err != nil {
 		return err
 	}
-	if !n.ordered(low, high) || n.count == 0 && depth > 0 {
+	if !n.ordered(to.low, to.high) || n.count == 0 && depth > 0 {
 		return errors.New("holds keys that are out of order or belong elsewhere")
 	}
 	w.seen.add(id)

@@ -3,11 +3,14 @@ package parallel
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
+
+const few = 8
 
 // Guard runs work and turns a panic into an error, so that it cannot pass for a verdict.
 func Guard(work func() error) (err error) {
@@ -22,8 +25,17 @@ func Guard(work func() error) (err error) {
 // For runs work for 0 to count-1, a few at a time and starting in that order. The first error
 // cancels the rest.
 func For(ctx context.Context, count int, work func(context.Context, int) error) error {
+	return forAtMost(ctx, few, count, work)
+}
+
+// OnCores is For with no more at a time than there are cores, for pieces that never wait for each other.
+func OnCores(ctx context.Context, count int, work func(context.Context, int) error) error {
+	return forAtMost(ctx, min(few, runtime.GOMAXPROCS(0)), count, work)
+}
+
+func forAtMost(ctx context.Context, atOnce, count int, work func(context.Context, int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
+	group.SetLimit(atOnce)
 	for i := range count {
 		group.Go(func() error { return Guard(func() error { return work(ctx, i) }) })
 	}

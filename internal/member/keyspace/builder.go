@@ -24,6 +24,26 @@ type batch struct {
 	ids  []KeyID
 }
 
+func (b *batch) isFull() bool {
+	const mostRecords, mostBytes = 8192, 1 << 20
+	return len(b.ends) == mostRecords || len(b.keys) > mostBytes
+}
+
+func (b *batch) add(key []byte) {
+	b.keys = append(b.keys, key...)
+	b.ends = append(b.ends, len(b.keys))
+}
+
+func (b *batch) clear() { b.keys, b.ends = b.keys[:0], b.ends[:0] }
+
+// intern empties the batch, and returns the IDs of its keys. They last until the next call.
+func (b *batch) intern(table *KeyTable) []KeyID {
+	b.ids = slices.Grow(b.ids[:0], len(b.ends))[:len(b.ends)]
+	table.internAll(b.keys, b.ends, b.ids)
+	b.clear()
+	return b.ids
+}
+
 // NewBuilder starts an empty history.
 func NewBuilder(table *KeyTable) *Builder {
 	return &Builder{history: &History{Table: table, lookups: &lookups{}}, filling: &batch{}, working: &batch{}}
@@ -47,15 +67,12 @@ func (b *Builder) Len() int { return b.records.len }
 
 // Add appends a record of a key, for the caller to fill in before the next call.
 func (b *Builder) Add(key []byte) *Record {
-	const mostRecords, mostBytes = 8192, 1 << 20
-	if len(b.filling.ends) == mostRecords || len(b.filling.keys) > mostBytes {
+	if b.filling.isFull() {
 		b.worker.Wait()
 		b.history.records, b.filling, b.working = b.records, b.working, b.filling
 		b.worker.Start(func() { b.history.indexBatch(b.working) })
 	}
-	filling := b.filling
-	filling.keys = append(filling.keys, key...)
-	filling.ends = append(filling.ends, len(filling.keys))
+	b.filling.add(key)
 	return b.records.add()
 }
 
@@ -87,13 +104,10 @@ func (b *Builder) flush() {
 // indexBatch gives the last records their keys, and empties the batch.
 func (h *History) indexBatch(b *batch) {
 	first := h.Len() - len(b.ends)
-	b.ids = slices.Grow(b.ids, len(b.ends))
-	h.Table.internAll(b.keys, b.ends, b.ids[:len(b.ends)])
-	for i, id := range b.ids[:len(b.ends)] {
+	for i, id := range b.intern(h.Table) {
 		h.At(first + i).Key = id
 		h.index(first + i)
 	}
-	b.keys, b.ends = b.keys[:0], b.ends[:0]
 }
 
 // index links the record at a position to the earlier ones of its key. Positions must come in order.

@@ -30,6 +30,9 @@ func (l *loader) readBackend(ctx context.Context, file *evidence.File, t *turn) 
 	b.Source, b.AuthRules = valuesOf(file, l.table), fingerprintOfRules(b.State.Auth)
 	hasRun := l.files.IsDataDir && len(l.files.WAL) > 0
 	b.Saved = !hasRun && isSavedSnapshot(file, b)
+	if b.Saved && l.InOnePass && !l.SkipChecksum && l.sweep(ctx, file, b) {
+		return b, nil
+	}
 	err = parallel.Both(ctx, func(ctx context.Context) error {
 		if b.Saved && !l.SkipChecksum {
 			sound, _ := snap.VerifyTrailer(ctx, file, file.Size)
@@ -95,7 +98,7 @@ func (l *loader) wants(stored *bolt.Record) bool {
 func (l *loader) readHistory(ctx context.Context, b *member.Backend, t *turn) error {
 	var builder *keyspace.Builder
 	var unbroken *keyspace.History
-	bounds := keyspace.Bounds{Compacted: max(b.State.ScheduledCompaction, b.State.FinishedCompaction)}
+	bounds := boundsOf(b)
 	stream := keyspace.NewStreamCheck(bounds.Compacted)
 	// begin runs once it is clear how much of the history an earlier member supplies.
 	begin := func() error {
@@ -138,20 +141,29 @@ func (l *loader) readHistory(ctx context.Context, b *member.Backend, t *turn) er
 	if err != nil {
 		return err
 	}
-	b.Scan, b.InUse, b.Damage = scan, scan.Bytes+b.State.Bytes, slices.Concat(b.State.Damage, scan.Damage)
-	for _, damage := range scan.Damage {
-		bounds.Lost = append(bounds.Lost, keyspace.Range{First: damage.FirstLost, Last: damage.LastLost})
-	}
-	b.History = builder.Finish(bounds)
+	keepHistory(b, scan, builder, bounds)
 	if l.Only == nil {
 		b.Break = b.History.FirstBreak(unbroken)
 	} else if b.StreamBreaks, err = stream.Finish(ctx, b.Store, b.History.Bounds); err != nil {
 		return err
 	}
-	if len(bounds.Lost) == 0 {
+	if len(scan.Damage) == 0 {
 		return nil
 	}
 	return l.salvage(ctx, b)
+}
+
+func boundsOf(b *member.Backend) keyspace.Bounds {
+	return keyspace.Bounds{Compacted: max(b.State.ScheduledCompaction, b.State.FinishedCompaction)}
+}
+
+// keepHistory notes on b what a finished scan found.
+func keepHistory(b *member.Backend, scan bolt.Scan, builder *keyspace.Builder, bounds keyspace.Bounds) {
+	b.Scan, b.InUse, b.Damage = scan, scan.Bytes+b.State.Bytes, slices.Concat(b.State.Damage, scan.Damage)
+	for _, damage := range scan.Damage {
+		bounds.Lost = append(bounds.Lost, keyspace.Range{First: damage.FirstLost, Last: damage.LastLost})
+	}
+	b.History = builder.Finish(bounds)
 }
 
 // salvage collects records of the unreadable revisions from pages that the tree does not reach.

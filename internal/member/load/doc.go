@@ -7,4 +7,5 @@
 // Members of one cluster hold mostly the same records. Each reads all of its own bytes, but where
 // its db starts with the same bytes as an earlier member's, it takes over that member's records in
 // place of decoding them again (share.go). That changes no result, and Options.NoSharing turns it off.
+// Nor does Options.InOnePass change any (sweep.go).
 package load

@@ -22,6 +22,9 @@ type Options struct {
 	AskEtcd bool
 	// SkipChecksum takes a saved snapshot's SHA-256 on trust, for one that has been checked before.
 	SkipChecksum bool
+	// InOnePass reads a saved snapshot once, for both its checksum and its records. That is less work, but all on
+	// one core, and shares nothing with other members. It does not go with Only or WithManagers.
+	InOnePass bool
 	// WithManagers fills in Backend.Managers.
 	WithManagers bool
 	// NoSharing makes every member decode all of its records.

@@ -40,7 +40,7 @@ func requireSameDB(t *testing.T, got, want *member.Backend) (shared int) {
 		return fmt.Sprint(h.Len(), h.Bounds, h.CountLive(h.Head), db.Break, db.InUse, db.Damage, db.SalvagedCount)
 	}
 	if summary(got) != summary(want) {
-		t.Fatalf("the db is %s, and without sharing %s", summary(got), summary(want))
+		t.Fatalf("the db is %s, and read plainly %s", summary(got), summary(want))
 	}
 	for at := range got.History.Len() {
 		record := got.History.At(at)

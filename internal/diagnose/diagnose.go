@@ -183,6 +183,11 @@ func (d *diagnosis) advice() string {
 	if slices.ContainsFunc(kept, isServer) {
 		kept = slices.DeleteFunc(kept, func(m *incident.Member) bool { return !isServer(m) })
 	}
+	for _, wrong := range d.Where(d.IsWrong) {
+		if !slices.ContainsFunc(kept, func(m *incident.Member) bool { return !d.MayShareFault(m, wrong) }) {
+			return "Nothing shows whether " + names(kept) + " went on from that; add another member."
+		}
+	}
 	advice := "Keep " + prose.Or(crosscheck.Names(kept)) + "."
 	if len(kept) > 2 && !slices.ContainsFunc(d.Members, isServer) {
 		advice = "Run backups to see which one to restore."

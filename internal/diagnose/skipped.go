@@ -70,7 +70,9 @@ func (d *diagnosis) inferCauseOfSkip(f *Finding, m *incident.Member, who string)
 		}
 	case blame.Kind == logcheck.Absent:
 		f.Proof = prose.Sentences(f.Proof, "The revision is a hole: later ones kept their numbers.")
-		f.Inferred = "The record was removed from the db after it was written."
+		if f.Inferred = "The record was removed from the db after it was written."; entry.IsDelete {
+			f.Inferred = "The key came back after it was deleted."
+		}
 	case missedPrecondition(m) != "":
 		f.Inferred = missedPrecondition(m)
 	case auth.Enabled && skipsMany && receivedSnapshotBefore(m, entry.Index):

@@ -3,7 +3,6 @@ package page
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/base/readahead"
 )
@@ -27,16 +26,15 @@ func (w *Walker) Sweep(ctx context.Context, bucket Item, source io.ReaderAt, vis
 	branches, depth := w.lowestBranches(ctx, w.file.order.Uint64(bucket.Value))
 	places := w.file.placesUnder(branches)
 	w.reader = readahead.New(source, w.file.Size)
-	// Reading the file pushes the branches out of the CPU cache, so many links are looked up at a time.
-	const pagesAtATime = 4096
-	var copies linkCopies
-	for stretch := range slices.Chunk(places, pagesAtATime) {
-		for _, to := range copies.of(branches, stretch) {
-			if w.enter(&to, depth+1) != nil || !w.node.isLeaf || !visit(int(places[to.id].rank-1), &w.node) {
-				return false
-			}
+	for id, place := range places {
+		if id%1024 == 0 && ctx.Err() != nil {
+			return false
+		} else if place.rank == 0 {
+			continue
 		}
-		if ctx.Err() != nil {
+		parent := &branches[place.branch]
+		to := parent.link(int(place.child), &parent.own)
+		if w.enter(&to, depth+1) != nil || !w.node.isLeaf || !visit(int(place.rank-1), &w.node) {
 			return false
 		}
 	}
@@ -85,32 +83,4 @@ func (f *File) placesUnder(branches []branch) []leafPlace {
 		}
 	}
 	return places
-}
-
-// linkCopies is room for the links to some leaves, with their keys side by side.
-type linkCopies struct {
-	links []link
-	keys  []byte
-}
-
-// of returns the links to those of some pages that are leaves. They last until the next call.
-func (c *linkCopies) of(branches []branch, places []leafPlace) []link {
-	c.links, c.keys = c.links[:0], c.keys[:0]
-	for _, place := range places {
-		if parent := &branches[place.branch]; place.rank != 0 {
-			c.links = append(c.links, parent.link(int(place.child), &parent.own))
-		}
-	}
-	for i := range c.links {
-		c.links[i].low, c.links[i].high = c.copyOf(c.links[i].low), c.copyOf(c.links[i].high)
-	}
-	return c.links
-}
-
-func (c *linkCopies) copyOf(key []byte) []byte {
-	if len(key) == 0 {
-		return key
-	}
-	c.keys = append(c.keys, key...)
-	return c.keys[len(c.keys)-len(key):]
 }

@@ -127,7 +127,7 @@ func (c *Comparison) With(ctx context.Context, guest Checked) (*Comparison, erro
 func (c *Comparison) isSettled(a, b *Member) bool { return max(a.position, b.position) < c.settled }
 
 func (c *Comparison) compare(ctx context.Context) error {
-	steps := []func(context.Context) error{c.comparePairs, c.checkWithPeerLogs, c.checkFromPeerDBs, c.countRevisions}
+	steps := []func(context.Context) error{c.comparePairs, c.checkWithPeerLogs, c.checkFromPeerDBs, c.findHeirs, c.countRevisions}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err

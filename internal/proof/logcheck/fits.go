@@ -34,6 +34,10 @@ func (s *search) findFits(faultless *attempt, isSettled bool) []fitting {
 	for _, hypotheses := range likeliestFirst {
 		fits = append(fits, s.tryAll(faultless, hypotheses)...)
 	}
+	// A lost record is a rival to a skip, and convicts nobody by itself: the start may as well have one too many.
+	if slices.ContainsFunc(fits, func(f fitting) bool { return f.kind == Skipped }) {
+		fits = append(fits, s.tryAll(faultless, proposed.lostInputs)...)
+	}
 	fits = s.best(fits)
 	if !isSettled || len(fits) > 0 && fits[0].faults == 1 && s.followedTo(fits[0]) == pastTheEnd {
 		return fits

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
@@ -26,6 +27,23 @@ func (h skip) entries() raftlog.Run { return raftlog.Run(h) }
 
 func (h skip) apply(r *replayer, index uint64) model.Outcome {
 	if r.wouldWrite(index) {
+		return model.Skipped
+	}
+	return r.apply(index)
+}
+
+// lostInput loses a record that an entry then needs in order to write. That write is absent just as if it were
+// skipped, and counts as such.
+type lostInput struct {
+	at  uint64
+	key keyspace.KeyID
+}
+
+func (h lostInput) kind() FaultKind      { return Skipped }
+func (h lostInput) entries() raftlog.Run { return raftlog.Run{First: h.at, Last: h.at} }
+func (h lostInput) apply(r *replayer, index uint64) model.Outcome {
+	if r.keys = r.keys.With(h.key, nil); !r.wouldWrite(index) {
+		r.apply(index)
 		return model.Skipped
 	}
 	return r.apply(index)

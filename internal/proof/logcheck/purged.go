@@ -1,6 +1,7 @@
 package logcheck
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -154,6 +155,10 @@ func (v *verification) firstFault(candidates []rewind.Fault) Fault {
 	fault.Count, fault.Reproduced = max(v.count, 1), fault.Kind != Departed && fault.Kind != Altered
 	if fault.Among.First == fault.Among.Last && fault.Kind != Departed {
 		fault.Entry, fault.Among = c.describe(fault.Among.First, v.concerned), raftlog.Run{}
+		// A range delete's own key says little of the one that came back.
+		if v.concerned == nil && candidates[0].Action == rewind.Unstored {
+			fault.Entry.Key = bytes.Clone(c.db.Table.Key(candidates[0].Key))
+		}
 		if v.erasedInput != 0 {
 			fault.At = fault.At.Or(proof.At(v.erasedInput, 0))
 		}

@@ -135,6 +135,17 @@ func (r *Result) putFirst(fault Fault, start *Checkpoint) {
 	r.LostLeases, r.ExtraLeases = nil, nil
 }
 
+// WithFaultOf adds the first fault, and the alignment, of the db that the check started from.
+func (r *Result) WithFaultOf(start *Result) *Result {
+	fault := *start.First()
+	fault.Witness = nil // its facts are in the other db
+	r.putFirst(fault, start.LastGood)
+	if earlier := start.Alignment; !earlier.IsEmpty() && !r.Alignment.IsEmpty() && earlier.End() == r.Alignment.start {
+		r.Alignment.prepend(earlier)
+	}
+	return r
+}
+
 func (r *Result) isAmbiguous() bool {
 	return slices.ContainsFunc(r.Gaps, func(g Gap) bool { return g.Kind == AmbiguousStart })
 }

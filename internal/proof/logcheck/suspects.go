@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/wal"
 )
 
@@ -64,6 +65,30 @@ func (s *suspects) skips(yield func(hypothesis) bool) {
 	for _, index := range s.writers[s.first:] {
 		if !yield(skip{First: index, Last: index}) {
 			return
+		}
+	}
+}
+
+// lostInputs lists, for each suspect write, the keys that it tests or alone deletes, unless the db still has them.
+func (s *suspects) lostInputs(yield func(hypothesis) bool) {
+	c, made := s.c, s.faultless.History
+	for _, index := range s.writers[s.first:] {
+		revision := s.faultless.Alignment.revisionAfter(index)
+		var keys []keyspace.KeyID
+		if records := made.Revision(revision); len(records) == 1 && records[0].Tombstone {
+			keys = append(keys, records[0].Key)
+		}
+		for _, compare := range c.step(index).Op.Compares {
+			if key := c.db.Table.Intern(compare.Key); !slices.Contains(keys, key) {
+				keys = append(keys, key)
+			}
+		}
+		for _, key := range keys {
+			stored := c.db.Get(key, c.db.Compacted)
+			mayBeLost := made.Get(key, revision-1) != nil && (stored == nil || stored.Create >= revision)
+			if mayBeLost && !yield(lostInput{at: index, key: key}) {
+				return
+			}
 		}
 	}
 }

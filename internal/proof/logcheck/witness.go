@@ -64,7 +64,7 @@ func (c *checker) nearestMatch(a *Alignment, revision int64, direction int) Matc
 	}
 	for tried := 0; at >= 0 && at < c.db.Len() && tried < c.limits.samples; at, tried = at+direction, tried+1 {
 		record := c.db.At(at)
-		if index := a.Index(record.Revision); index != 0 && a.Revision(index-1) == record.Revision-1 {
+		if index := a.Index(record.Revision); index != 0 && c.canWrite(index) && a.Revision(index-1) == record.Revision-1 {
 			return Match{index, record.Revision}
 		}
 	}
@@ -99,7 +99,9 @@ func (c *checker) followKey(w *Witness, r *Result) {
 		return
 	}
 	for later := index + 1; later <= c.end && a.revisionAfter(later-1) < seenAt && !c.interrupted(later); later++ {
-		if outcome := a.Outcome(later); outcome != model.Wrote && outcome != model.NotKnown || !c.mayWriteKey(later, w.Entry) {
+		// An entry that found nothing to delete would have removed the key from a sound member too.
+		mayHaveWritten := a.Outcome(later) == model.Wrote || a.Outcome(later) == model.NotKnown
+		if !c.mayWriteKey(later, w.Entry, mayHaveWritten, mayHaveWritten || stored == 0) {
 			continue
 		}
 		if guard, found := c.guardOf(later, w.Entry.Key); found && w.HasGuard && guard == w.Guard && a.Outcome(later) == model.Wrote {
@@ -110,10 +112,12 @@ func (c *checker) followKey(w *Witness, r *Result) {
 	w.SeenAt, w.Stored = seenAt, stored
 }
 
-func (c *checker) mayWriteKey(index uint64, of Entry) bool {
+func (c *checker) mayWriteKey(index uint64, of Entry, byPut, byDelete bool) bool {
 	step := c.step(index)
 	if step.Kind == wal.LeaseRevoke {
-		return step.Lease == of.Lease
+		return byDelete && step.Lease == of.Lease
 	}
-	return slices.ContainsFunc(step.Op.Writes(), func(op *request.Op) bool { return op.Contains(of.Key) })
+	return slices.ContainsFunc(step.Op.Writes(), func(op *request.Op) bool {
+		return op.Contains(of.Key) && (op.Type == request.Put && byPut || op.Type == request.Delete && byDelete)
+	})
 }

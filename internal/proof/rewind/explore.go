@@ -105,6 +105,7 @@ func (x *explorer) losses(on *branch, id int32, yield func(move) bool) bool {
 		isDamaged, isSurvivor := false, f.mayHold && survivor.mayHold && f.mod == survivor.mod
 		if write.kind == put {
 			before := f.beforePut(write, on.revision)
+			before.notAfter(on.revision - 1)
 			isDamaged = f.mayLack || isSurvivor && (before.isImpossible() || write.keepsValue || write.keepsLease)
 			m.keepsOld = f.mayHold && f.mod.lo < on.revision
 		} else {

@@ -117,14 +117,30 @@ func (s *Solution) search(limit Cost) {
 		return
 	}
 	// A cheaper course may have been ruled out only on the way forward, so the choice comes last.
-	if costs := start.nodes(); slices.ContainsFunc(costs, func(n node) bool { return n.cost != costs[0].cost }) {
-		cheapest := slices.MinFunc(costs, func(a, b node) int { return cmp.Compare(a.cost, b.cost) }).cost
-		start.drop(func(on *branch) bool { return on.cost > cheapest })
-		l, start = z.narrow(l.keepReached(start.nodes(), true), start)
-	}
-	if len(l) > 0 {
+	if l, start = z.keepCheapest(l, start); len(l) > 0 {
 		s.lattice, s.start, s.tiesAt = l, start, x.tiesAt
 	}
+}
+
+// keepCheapest narrows a lattice to the courses of one cost. Cheap ones may have seemed possible only by the
+// facts that they shared with dearer ones, and then the next cost has its turn. It uses up start.
+func (z *puzzle) keepCheapest(l lattice, start *beam) (lattice, *beam) {
+	for len(l) > 0 {
+		nodes := start.nodes()
+		cheapest := slices.MinFunc(nodes, func(a, b node) int { return cmp.Compare(a.cost, b.cost) }).cost
+		dearer := slices.DeleteFunc(nodes, func(n node) bool { return n.cost == cheapest })
+		if len(dearer) == 0 {
+			break
+		}
+		start.drop(func(on *branch) bool { return on.cost > cheapest })
+		cheap, cheapStart := z.narrow(slices.Clone(l).keepReached(start.nodes(), true), start)
+		if len(cheap) > 0 {
+			return cheap, cheapStart
+		}
+		cheapStart.discard()
+		l, start = z.narrow(z.narrowBackward(l.keepReached(dearer, true), false))
+	}
+	return l, start
 }
 
 // keepExplored shortens the script to the entries that a pass has got through, and solves that.

@@ -1,0 +1,59 @@
+package crosscheck
+
+import (
+	"context"
+
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
+)
+
+// findHeirs looks for members that went on from a wrong db, such as their own backup, and whose compaction has
+// since erased the fault.
+func (c *Comparison) findHeirs(ctx context.Context) error {
+	for _, wrong := range c.Where(func(m *Member) bool { return isCheckable(m) && m.Best().First() != nil }) {
+		for m, pair := range c.PairsOf(wrong) {
+			if !isCheckable(m) || !isSound(m) || m.Best().HasKnownStart() || !pair.isAcrossGapFrom(wrong) {
+				continue
+			}
+			if err := c.checkHeir(ctx, m, wrong); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// isAcrossGapFrom reports whether earlier stops, on one log, before the other's compaction point.
+func (p *Pair) isAcrossGapFrom(earlier *Member) bool {
+	later := p.Other(earlier)
+	return p.Relation == SameLog && p.Keys != nil && len(earlier.DB.History.Lost) == 0 && !earlier.HasDeltas() && !later.HasDeltas() &&
+		earlier.Applied() < later.Applied() && earlier.DB.History.Head < later.DB.History.Compacted
+}
+
+// checkHeir takes m for wrong if the log leads to it from the wrong db, and not from that db's past before its fault.
+// Later writes can also make up for a fault, and then both lead there.
+func (c *Comparison) checkHeir(ctx context.Context, m, wrong *Member) error {
+	entries, good := c.Entries(m, m.Applied()), wrong.Best().LastGood
+	if good == nil || !entries.Covers(good.Index, m.Applied()) {
+		return nil
+	}
+	fromWrong, err := c.checkFrom(ctx, m, entries, logcheck.CheckpointAtHead(wrong.Member, entries))
+	if err != nil || !isProof(fromWrong) {
+		return err
+	}
+	fromGood, err := c.checkFrom(ctx, m, entries, good)
+	if err == nil && fromGood.First() != nil {
+		m.WithPeers, m.Peers = fromWrong.WithFaultOf(wrong.Best()), []string{wrong.Name}
+	}
+	return err
+}
+
+// MayShareFault reports whether m lies beyond the fault of a wrong member, and nothing shows that it escaped it.
+func (c *Comparison) MayShareFault(m, wrong *Member) bool {
+	pair := c.Pair(m, wrong)
+	if wrong.Blame == nil || pair == nil || !m.HasKeys() || !pair.isAcrossGapFrom(wrong) || pair.Disagrees() {
+		return false
+	}
+	from := max(wrong.Blame.Among.First, wrong.Blame.Entry.Index)
+	isChecked := !m.Alignment().IsEmpty() && m.Alignment().Start() < from
+	return !isChecked && !c.TakesASide(m)
+}

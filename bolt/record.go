@@ -49,6 +49,14 @@ func (db *DB) SalvageOutside(ctx context.Context, scan Scan, visit func(*Record)
 	return walker.EveryLeaf(ctx, scan.pages)
 }
 
+// SalvageRows visits every row in any leaf of the file, as Salvage does records. No leaf says which bucket it is of.
+// The slices last until visit returns, and include password hashes.
+func (db *DB) SalvageRows(ctx context.Context, visit func(key, value []byte) error) error {
+	walker := db.file.NewWalker()
+	walker.Visit = func(item page.Item) error { return visit(item.Key, item.Value) }
+	return walker.EveryLeaf(ctx, nil)
+}
+
 var (
 	errRevision = errors.New("has no valid revision")
 	errContent  = errors.New("cannot be decoded")

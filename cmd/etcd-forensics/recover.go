@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -134,7 +135,7 @@ func runRecover(s *invocation) error {
 		}
 	}
 	if lostFile != nil {
-		if err := s.exportLost(in, plan, lostFile); err != nil {
+		if err := s.exportLost(in, cmp.Or(course.Kept, plan.Kept), lostFile); err != nil {
 			return err
 		}
 	}
@@ -188,15 +189,15 @@ func (s *invocation) writeSnapshot(
 	return report.NewSnapshot(in, state, s.flags.String("output"), trailer, s.reportOptions()), file.Commit()
 }
 
-func (s *invocation) exportLost(in *incident.Incident, plan *recovery.Plan, file *outfile.File) error {
-	if plan.Kept == nil {
+func (s *invocation) exportLost(in *incident.Incident, kept *recovery.Choice, file *outfile.File) error {
+	if kept == nil {
 		return file.Commit()
 	}
 	histories, err := query.Histories(s.ctx, in, 0)
 	if err != nil {
 		return err
 	}
-	if err := report.ExportLost(file, plan.Kept, histories); err != nil {
+	if err := report.ExportLost(file, kept, histories); err != nil {
 		return err
 	}
 	return file.Commit()

@@ -1,6 +1,8 @@
 package recovery
 
 import (
+	"slices"
+
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member"
 )
@@ -8,6 +10,27 @@ import (
 // bumpMargin covers what members served after they were copied, and members that were not given. It is
 // etcd's own advice for Kubernetes: a week of 1,500 writes a second.
 const bumpMargin = 1_000_000_000
+
+// blindBumpMargin also covers a thousand earlier bumps.
+const blindBumpMargin = 1000 * bumpMargin
+
+func (c *Course) noteServed(revision int64) {
+	c.Served = max(c.Served, revision)
+	if c.BumpTo = c.Served + bumpMargin; c.IsServedUnknown {
+		c.BumpTo = c.Served + blindBumpMargin
+	}
+}
+
+// hidesItsRevision reports whether a cluster may have been restored, perhaps with a bump, and none of its dbs shows
+// a revision. A purged log no longer says how it began.
+func hidesItsRevision(in *incident.Incident) bool {
+	mayBeRestored := func(m *incident.Member) bool { return m.Log != nil && (m.RestoredAt() != 0 || m.Log.First() > 1) }
+	showsRevision := func(m *incident.Member) bool {
+		isTied := isServer(m) || len(m.Peers) > 0
+		return isTied && m.DB != nil && (m.DB.History.Len()+m.DB.SalvagedCount > 0 || m.HasHead())
+	}
+	return slices.ContainsFunc(in.Members, mayBeRestored) && !slices.ContainsFunc(in.Members, showsRevision)
+}
 
 // highestServed bounds the revisions of all members, wrong ones too: clients saw those as well.
 func highestServed(in *incident.Incident) int64 {

@@ -54,6 +54,8 @@ type Course struct {
 	CompactTo int64
 	// Served is the highest revision that a member can have shown to a client, and BumpTo lies far above it.
 	Served, BumpTo int64
+	// IsServedUnknown is set if Served leaves out the revision at which a restored cluster began.
+	IsServedUnknown bool
 
 	// State is what a restore brings back. If it is nil there, Refusal says why.
 	State   *State
@@ -67,8 +69,8 @@ func NewCourse(ctx context.Context, in *incident.Incident, plan *Plan, request R
 		return c, nil
 	}
 	c.Release, c.HasSeparateWAL = plan.newest.Release(), slices.ContainsFunc(in.Members, hasSeparateWAL)
-	c.Served = highestServed(in)
-	c.BumpTo = c.Served + bumpMargin
+	c.IsServedUnknown = hidesItsRevision(in)
+	c.noteServed(highestServed(in))
 	c.noteRunningState()
 	c.Action = c.action()
 	c.Stay, c.Join = c.peers(in)
@@ -84,6 +86,7 @@ func NewCourse(ctx context.Context, in *incident.Incident, plan *Plan, request R
 	case err == nil:
 		// The log may have given keys that no db shows.
 		c.Plan, c.Distribution = plan, c.Distribution.Again(in, state.Keys)
+		c.Plan = c.Plan.keeping(in, state.Source)
 		c.noteRestoredState(state)
 		state.Order = byteOrder(in)
 	case request.Snapshot || ctx.Err() != nil:
@@ -150,8 +153,7 @@ func (c *Course) noteRunningState() {
 
 func (c *Course) noteRestoredState(state *State) {
 	c.State, c.HasAuth, c.CompactTo = state, state.Auth.Enabled, 0
-	c.Served = max(c.Served, state.Keys.Head)
-	if c.BumpTo = c.Served + bumpMargin; c.Bump {
+	if c.noteServed(state.Keys.Head); c.Bump {
 		state.Bump = c.BumpTo
 	}
 	if c.Distribution.Name.RestoresByItself() {

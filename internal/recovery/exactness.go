@@ -18,6 +18,9 @@ func (r *rebuild) noteRemains() {
 	if source.Kind == AssumedBase {
 		r.fallShort(Shortfall{Kind: UntiedBackup})
 	}
+	if source.Kind == Dictated {
+		r.fallShort(Shortfall{Kind: InferredStart, Count: source.Valueless})
+	}
 	if source.Kind != Remains && source.Kind != Rescued {
 		return
 	}
@@ -29,7 +32,7 @@ func (r *rebuild) noteRemains() {
 	if source.Bridged.First != 0 {
 		r.fallShort(Shortfall{Kind: EntriesBridged, Entries: source.Bridged})
 	}
-	if len(db.History.Lost) > 0 || source.Kind == Rescued && source.Bridged.First == 0 {
+	if len(db.History.Lost) > 0 {
 		r.fallShort(Shortfall{Kind: UnreadableRevisions})
 	}
 	if len(db.State.Unreadable) > 0 {
@@ -42,6 +45,9 @@ func (r *rebuild) noteRemains() {
 	if db.BadChecksum {
 		r.fallShort(Shortfall{Kind: BadChecksum})
 	}
+	if source.Kind == Rescued && len(r.state.Shortfalls) == 0 {
+		r.fallShort(Shortfall{Kind: UnreadableRevisions})
+	}
 }
 
 // listDoubts gives up on every key where a shortfall may concern any.
@@ -49,7 +55,7 @@ func (r *rebuild) listDoubts() {
 	s := r.state
 	concernsAny := func(short Shortfall) bool {
 		switch short.Kind {
-		case BadChecksum, KnownWrong, EntriesMissing, UnknownRequest, GuessedOutcomes, LaterWrites, UnplacedDB, UntiedBackup:
+		case BadChecksum, KnownWrong, EntriesMissing, UnknownRequest, GuessedOutcomes, LaterWrites, UnplacedDB, UntiedBackup, UntiedLog:
 			return true
 		case UnreadableRevisions:
 			return s.Source.Kind == Remains
@@ -66,7 +72,7 @@ func (r *rebuild) listDoubts() {
 		}
 	}
 	if len(s.Shortfalls) > 0 {
-		s.Doubtful = slices.Concat(s.Doubtful, r.garbledKeys(), slices.DeleteFunc(slices.Clone(s.UncommittedKeys),
+		s.Doubtful = slices.Concat(s.Doubtful, r.garbledKeys(), r.contested, slices.DeleteFunc(slices.Clone(s.UncommittedKeys),
 			func(key keyspace.KeyID) bool { return s.Keys.Get(key, s.Keys.Head) == nil }))
 	}
 	s.Keys.Table.Sort(s.Doubtful)
@@ -81,13 +87,46 @@ func (r *rebuild) garbledKeys() (keys []keyspace.KeyID) {
 	}
 	for _, peer := range r.in.GarbledAgainst(s.Source.Owner) {
 		for record := range s.Keys.Live(s.Keys.Head) {
-			theirs := peer.DB.History.Last(record.Key, record.Revision)
-			if theirs != nil && theirs.Revision == record.Revision && !theirs.Same(record) {
+			if theirs := counterpart(peer, record); theirs != nil && !theirs.Same(record) {
 				keys = append(keys, record.Key)
 			}
 		}
 	}
 	return keys
+}
+
+// counterpart returns a member's record of the same key and revision, or nil.
+func counterpart(m *incident.Member, record *keyspace.Record) *keyspace.Record {
+	if theirs := m.DB.History.Last(record.Key, record.Revision); theirs != nil && theirs.Revision == record.Revision {
+		return theirs
+	}
+	return nil
+}
+
+// noteContestedKeys catches values of a db that shows no damage, for which a damaged peer has other bytes. That
+// peer is the likelier to be wrong, but only a log or a third db can say so.
+func (r *rebuild) noteContestedKeys() {
+	s, m := r.state, r.state.Source.Member
+	if s.Source.Kind != SoundDB {
+		return
+	}
+	isSeconded := func(record *keyspace.Record) bool {
+		return len(r.in.PeersWhere(m, func(peer *incident.Member, _ *crosscheck.Pair) bool {
+			return peer.HasKeys() && counterpart(peer, record) != nil && counterpart(peer, record).Same(record)
+		})) > 0
+	}
+	for _, peer := range r.in.PeersWhere(m, func(_ *incident.Member, p *crosscheck.Pair) bool { return p.IsGarbled }) {
+		for record := range s.Keys.Live(s.Keys.Head) {
+			isLogged := record.Revision > m.DB.History.Head || m.Alignment().Index(record.Revision) != 0
+			if theirs := counterpart(peer, record); theirs != nil && theirs.Value != record.Value && !isLogged && !isSeconded(record) {
+				r.contested = append(r.contested, record.Key)
+			}
+		}
+		if len(r.contested) > 0 {
+			r.fallShort(Shortfall{Kind: ContestedKeys, Member: peer, Count: len(r.contested)})
+			return
+		}
+	}
 }
 
 // noteUncommitted lists what the entries after the state would write.
@@ -110,7 +149,12 @@ func (r *rebuild) isUnvouched() bool {
 		return false
 	}
 	m := source.Member
-	isCompared := source.Kind != OtherCommit && len(r.in.ComparedWith(m)) > 1
+	// An older db vouches only for what it holds, and for what the log makes of that.
+	holdsTheRest := func(peer *incident.Member) bool {
+		isBridged := !m.Alignment().IsEmpty() && m.Alignment().Start() <= peer.Applied() && m.Alignment().End() >= m.Applied()
+		return peer != m && peer.HasKeys() && (peer.DB.History.Head >= m.DB.History.Head || isBridged)
+	}
+	isCompared := source.Kind != OtherCommit && slices.ContainsFunc(r.in.ComparedWith(m), holdsTheRest)
 	hasBadLog := m.HasLogDamage() || m.Log != nil && m.Log.Last() < m.Applied()
 	isDamaged := hasBadLog || len(m.DB.Damage) > 0 || source.Kind == OtherCommit
 	isReplayed := m.Best().HasKnownStart() && m.Alignment().End() >= m.Applied()
@@ -140,7 +184,7 @@ func (r *rebuild) noteLaterWrites() {
 	}
 	base := r.base
 	for _, m := range r.rivals() {
-		if m.DB != nil && !m.HasState() && m.IsDataDir && committedTo(m)+committedTo(base) == 0 && !isServer(base) {
+		if m != s.Source.Owner && m.DB != nil && !m.HasState() && m.IsDataDir && committedTo(m)+committedTo(base) == 0 && !isServer(base) {
 			r.fallShort(Shortfall{Kind: UnplacedDB, Member: m})
 			break
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
 // finding is the best that the files of one member lead to.
@@ -57,12 +58,17 @@ func (f finder) find(ctx context.Context) (*finding, error) {
 func (f finder) findAlone(ctx context.Context) (*finding, error) {
 	found := &finding{finder: f, source: f.best()}
 	if source := found.source; source != nil && source.Kind != Remains && f.leadsOn(source) {
-		found.isExact = true
+		if found.isExact = true; source.Kind == AssumedBase {
+			source.Start = logcheck.AfterBump(ctx, f.entries, source.Start, f.entries.Last, 0)
+		}
 		return found, found.lookForLaterCommit(ctx)
 	}
 	exact, commit, err := found.otherCommit(ctx)
 	if exact == nil && err == nil {
 		exact, found.lacking, err = found.compactedPast(ctx)
+	}
+	if exact == nil && err == nil {
+		exact, err = found.dictated(ctx)
 	}
 	if exact != nil || err != nil {
 		found.source, found.isExact = exact, true

@@ -33,7 +33,8 @@ func (l leases) of(id int64) *lease {
 }
 
 // settleLeases keeps the leases that exist at the state's index, each with the TTL of its own grant.
-func (r *rebuild) settleLeases() error {
+// salvaged are the TTLs on unreachable pages, which count only for a lease that a key has.
+func (r *rebuild) settleLeases(salvaged map[int64]int64) error {
 	s, control := r.state, r.replayed.Control
 	known, err := r.loggedLeases()
 	for _, m := range append(r.olderDBs(), r.relatives()...) {
@@ -54,7 +55,7 @@ func (r *rebuild) settleLeases() error {
 		if exists == model.No || !l.isUsed && (ttl == 0 || s.Index == 0) {
 			continue
 		}
-		if ttl == 0 {
+		if ttl = cmp.Or(ttl, salvaged[id]); ttl == 0 {
 			ttl, guessed = FallbackTTL, guessed+1
 		}
 		s.Leases = append(s.Leases, bolt.Lease{ID: id, TTL: ttl})
@@ -96,7 +97,7 @@ func (r *rebuild) addStoredLeases(known leases, m *incident.Member) {
 	if m.DB == nil {
 		return
 	}
-	isSourceOrTied := m == r.state.Source.Member || r.entries.Covers(min(m.Applied(), r.state.Index), r.entries.Last)
+	isSourceOrTied := m == r.state.Source.Member || r.entries.Covers(min(m.Applied(), r.state.Index), max(r.entries.Last, r.state.Index))
 	for _, stored := range m.DB.State.Leases {
 		l := known.of(stored.ID)
 		isReplaced := l.lastRevoke > m.Applied() || l.nextChange != 0 && l.nextChange <= m.Applied()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/output/prose"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
@@ -34,4 +35,35 @@ func (f *finder) compactedPast(ctx context.Context) (source *Source, lacking str
 	}
 	start, err := keys.Checkpoint(ctx, f.entries, check.Proposal)
 	return &Source{Kind: EarlierDB, Member: m, Start: start}, "", err
+}
+
+// dictated applies a purged log again without the base's fault, from the start that its check has proposed. It
+// returns nil if the outcome of an entry would rest on what the proposal has made up.
+func (f *finder) dictated(ctx context.Context) (*Source, error) {
+	m, check := f.base, f.base.Best()
+	if f.target != (Target{}) || f.believeBase || !isWhole(m) || !m.HasValues() {
+		return nil, nil
+	}
+	goal := logcheck.Goal{Index: m.Applied(), OlderBehaviour: check.OlderBehaviour, Member: m.ID()}
+	replayed, err := logcheck.Dictated(ctx, f.entries, m.DB.History, check, goal)
+	if replayed == nil || err != nil {
+		return nil, err
+	}
+	source := &Source{Kind: Dictated, Member: m, Start: logcheck.CheckpointAtHead(m.Member, f.entries)}
+	made, doubts, keys := replayed.History, check.Proposal.Doubts(), keyspace.NewBuilder(f.in.Table)
+	for record := range made.Live(made.Head) {
+		stored := m.DB.History.Get(record.Key, m.DB.History.Head)
+		switch isOld := record.Revision < check.First().At.Revision; {
+		case isOld && stored != nil && stored.Revision == record.Revision:
+			record = stored
+		case record.Source == 0:
+			source.Valueless++
+			continue
+		case isOld && !doubts.HasState(record.Key, check.First().At.Index-1):
+			source.Doubtful = append(source.Doubtful, record.Key)
+		}
+		keys.AddInterned(record)
+	}
+	source.Start.Keys = keyspace.AtRevision{History: keys.Finish(keyspace.Bounds{Compacted: made.Head}), Revision: made.Head}
+	return source, nil
 }

@@ -66,6 +66,10 @@ func (c *Course) placesOfUnidentified() map[uint64]*incident.Member {
 	open := slices.DeleteFunc(slices.Clone(c.newest.Roster), func(peer bolt.Member) bool {
 		return withID(c.Good, peer.ID) != nil || withID(c.Bad, peer.ID) != nil
 	})
+	// One that has a data dir has started, and so has a name.
+	if len(open) > len(members) {
+		open = slices.DeleteFunc(open, func(peer bolt.Member) bool { return peer.Name == "" })
+	}
 	if len(open) != len(members) {
 		return nil
 	}

@@ -170,6 +170,19 @@ func (p *Plan) keepLogOf(ctx context.Context, in *incident.Incident, m *incident
 	return err
 }
 
+// keeping returns the plan whose kept choice is the one that a source holds. What the log dictates can be counted
+// where no state of it can be written, and the wrong db then takes its place.
+func (p *Plan) keeping(in *incident.Incident, source *Source) *Plan {
+	owner := cmp.Or(source.Owner, source.Member)
+	hasMembers := p.Kept != nil && len(p.Kept.Members) > 0
+	if hasMembers || source.Kind != Remains && source.Kind != Rescued || owner != p.Base || !in.IsWrong(owner) {
+		return p
+	}
+	other := *p
+	other.Kept = p.choiceOf(in, owner)
+	return &other
+}
+
 // choiceOf returns the choice that holds m. For a member without a db, that is the first sound one on its log.
 func (p *Plan) choiceOf(in *incident.Incident, m *incident.Member) *Choice {
 	for _, choice := range p.Choices {

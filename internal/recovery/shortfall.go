@@ -14,7 +14,7 @@ const (
 	UnreadableRevisions ShortfallKind = iota + 1 // of the Source's member, in part made up for by salvaged records
 	UnreadableBuckets                            // of the Source's member
 	BadChecksum                                  // of the Source's member
-	KnownWrong                                   // the Source's member is, and no log reaches back to its fault
+	KnownWrong                                   // the Source's member is, and no log leads from before its fault to its end
 	EntriesMissing                               // Entries are in no log
 	EntriesBridged                               // the same, but later ones were applied by guess
 	MostlyV2                                     // see State.V2
@@ -28,6 +28,11 @@ const (
 	UnplacedDB                                   // that of Member shows no position, and may be newer than the backup
 	UntiedBackup                                 // nothing shows that the Source's member is what the cluster was restored from
 	LaterWrites                                  // Member holds some, and no log leads there
+	UntiedLog                                    // that of Member holds writes, and nothing shows that it goes on from the Source's member
+	InferredStart                                // the keys before a purged log are inferred, and Count of them are left out
+	ContestedKeys                                // Member, which is damaged, has other bytes for Count keys
+	SalvagedAuth                                 // Count users and roles are from unreachable pages or a backup
+	AuthTurnedOff                                // because root is lost
 )
 
 // FallbackTTL is the TTL, in seconds, of a lease whose grant is in no db or log.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
@@ -23,6 +24,7 @@ const (
 	EmptyStore                         // nothing, as the log is whole
 	EarlierDB                          // a member's db at an earlier revision
 	HeldRevision                       // the same, where no log shows the entry
+	Dictated                           // a wrong db, with what its purged log dictates for the keys that it names
 	OtherCommit                        // another commit in a damaged db's file
 	Remains                            // a db that is wrong or damaged, as far as it can be read
 	Rescued                            // the pages and the log of a member whose db has holes, or is gone
@@ -39,8 +41,10 @@ type Source struct {
 	// Fillers are the peers and backups that filled holes of its db.
 	Fillers []*incident.Member
 	Start   *logcheck.Checkpoint
-	// Doubtful lists the keys of a Rescued start that are not proved.
+	// Doubtful lists the keys of a Rescued or Dictated start that are not proved.
 	Doubtful []keyspace.KeyID
+	// Valueless counts the keys that a Dictated start lacks, because no file has their value.
+	Valueless int
 	// HasFollowedLog is set if a Rescued start draws on entries.
 	HasFollowedLog bool
 	// Bridged are the entries that a Rescued start has passed over, because no db or log holds them.
@@ -196,6 +200,9 @@ func (f *finder) remains() *Source {
 	keys.Compacted = keys.Head
 	start := logcheck.CheckpointAtHead(m.Member, f.entries)
 	start.Keys = keyspace.AtRevision{History: keys, Revision: keys.Head}
+	if !m.DB.CanRead("lease") {
+		start.Control.OtherLeases = model.Maybe
+	}
 	return &Source{Kind: Remains, Member: m, Start: start, newest: keys.Head}
 }
 

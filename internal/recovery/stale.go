@@ -7,6 +7,7 @@ import (
 
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
+	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 )
 
 // outrunners returns the members that show writes which a state of base, at an index and a revision, has
@@ -51,11 +52,18 @@ func (p *Plan) passOverStaleBase(ctx context.Context, in *incident.Incident) err
 		case source == nil || source.Member == stale:
 		case source.Kind != Remains:
 			return p.rebase(ctx, in, m)
-		case inexact == nil && !in.Pair(m, stale).Disagrees() && source.Start.Keys.Revision > stale.DB.History.Head:
+		case inexact != nil || source.Start.Keys.Revision <= stale.DB.History.Head:
+		case m.Blame != nil && m.Blame.Kind == logcheck.Altered: // which leaves its later writes as they should be
+			inexact = m
+		case !in.Pair(m, stale).Disagrees():
 			inexact = m
 		}
 	}
-	if inexact == nil {
+	switch {
+	case inexact == nil:
+		return nil
+	case in.Pair(inexact, stale).Disagrees():
+		p.Base, p.Kept = inexact, nil
 		return nil
 	}
 	return p.rebase(ctx, in, inexact)

@@ -11,7 +11,6 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/incident"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/keyspace"
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
-	"github.com/etcd-forensics/etcd-forensics/internal/proof/crosscheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/proof/logcheck"
 	"github.com/etcd-forensics/etcd-forensics/internal/recovery/dbfile"
 	"github.com/etcd-forensics/etcd-forensics/wal"
@@ -56,19 +55,21 @@ type rebuild struct {
 	finder
 	state    *State
 	replayed *logcheck.Replayed
+	// contested are the keys of a ContestedKeys shortfall.
+	contested []keyspace.KeyID
 }
 
 // Rebuild works out the state that the plan keeps.
 func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Target) (*State, error) {
 	base := plan.Base
-	if !base.HasValues() && !base.HasPayloads() {
+	switch {
+	case base.DB == nil && base.Log == nil:
+		return nil, errors.New(base.Name + " has neither a db nor a WAL to make a snapshot from")
+	case !base.HasValues() && !base.HasPayloads():
 		return nil, errors.New("a snapshot cannot be made from digests, which hold no values")
 	}
-	for other, pair := range in.PairsOf(base) {
-		if !base.HasPayloads() && !other.HasKeys() && pair.Relation == crosscheck.Unknown && pair.IsAtOddsWithLog() {
-			return nil, fmt.Errorf("%s is not what the log of %s dictates, so a restore or a fault lies between them; "+
-				"give a backup from that log's own history, or this one alone", base.Name, other.Name)
-		}
+	if err := requireFit(in, base); err != nil {
+		return nil, err
 	}
 	believeBase := plan.Kept != nil && plan.Kept.IsWrong
 	found, err := finder{
@@ -91,12 +92,21 @@ func Rebuild(ctx context.Context, in *incident.Incident, plan *Plan, target Targ
 		return nil, err
 	}
 	r.noteLaterWrites()
+	r.noteUntiedLog()
+	r.noteContestedKeys()
 	r.listDoubts()
 	r.state.IsUnvouched = r.isUnvouched()
 	if err := cmp.Or(r.settleAuth(), r.noteV2Data()); err != nil {
 		return nil, err
 	}
-	return r.state, r.settleLeases()
+	rows, err := r.salvageRows(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.mendAuth(ctx, rows); err != nil {
+		return nil, err
+	}
+	return r.state, r.settleLeases(rows.TTLs)
 }
 
 // logEnd lies beyond every entry.

@@ -50,6 +50,9 @@ var (
 	// SkipsOldSegments: a start does not read the WAL segments that precede the snapshot.
 	// See ValidSnapshotEntries (#11888), which reads all.
 	SkipsOldSegments = Trait{Last: 4, dropped: patches{3: 21, 4: 8}}
+	// PassesOverAppliedRequests: a start applies only v2 requests again up to the consistent index, so it misses a
+	// cluster version that a later release has set. See applyEntryNormal.
+	PassesOverAppliedRequests = Trait{Last: 4}
 	// NoStoredTerm: the db does not record the term of its consistent index. See MetaTermKeyName.
 	NoStoredTerm = Trait{Last: 4}
 	// NoStorageVersion: the db does not record a storage version. See MetaStorageVersionName.

@@ -36,8 +36,12 @@ func (p *Text) Recovery(r *report.Recovery) {
 		p.snapshot(r.Snapshot)
 	}
 	if b := r.Bump; b != nil {
-		p.row("Bump", fmt.Sprintf("From revision %d to %d; these members served %d at most. All history before it "+
-			"is compacted, so watchers list everything anew.", b.From, b.To, b.Served))
+		served := fmt.Sprintf("these members served %d at most", b.Served)
+		if b.IsServedUnknown {
+			served = "no db shows the highest that these members served, so check that clients saw nothing higher"
+		}
+		p.row("Bump", fmt.Sprintf("From revision %d to %d; %s. All history before it is compacted, so watchers list "+
+			"everything anew.", b.From, b.To, served))
 	}
 	if slices.ContainsFunc(r.Steps, func(step procedure.Step) bool { return len(step.Commands) > 0 }) {
 		p.row("Distribution", r.Distribution.Reason)

@@ -44,6 +44,8 @@ type Bump struct {
 	To   int64 `json:"to"`
 	// Served is the highest revision that any member which was given can have served.
 	Served int64 `json:"served"`
+	// IsServedUnknown is set if they may have served more, by the revision of a backup that they were restored from.
+	IsServedUnknown bool `json:"served_unknown"`
 }
 
 // Quorum is whether the good members that were examined can carry the cluster.
@@ -85,7 +87,7 @@ func NewRecovery(
 	}
 	r.Steps = procedure.Steps(course, steps)
 	if snapshot != nil && course.Bump {
-		r.Bump = &Bump{From: snapshot.Revision, To: course.BumpTo, Served: course.Served}
+		r.Bump = &Bump{From: snapshot.Revision, To: course.BumpTo, Served: course.Served, IsServedUnknown: course.IsServedUnknown}
 		r.Snapshot = new(*snapshot)
 		r.Snapshot.Revision, r.Snapshot.Compacted, r.Snapshot.RevisionDrop = course.BumpTo, course.BumpTo, 0
 	}
@@ -94,7 +96,8 @@ func NewRecovery(
 
 func keptNames(course *recovery.Course) []string {
 	kept := course.Good
-	if len(kept) == 0 && course.Kept != nil {
+	isRescued := course.State != nil && course.State.Source.Kind == recovery.Rescued
+	if len(kept) == 0 && course.Kept != nil && !isRescued {
 		kept = slices.DeleteFunc(slices.Clone(course.Kept.Members), func(m *incident.Member) bool {
 			return slices.Contains(course.Bad, m)
 		})

@@ -91,6 +91,8 @@ func sourceText(state *recovery.State) string {
 		text = "the db of " + source.Member.Name
 	case recovery.EarlierDB, recovery.HeldRevision:
 		text = fmt.Sprintf("the db of %s as it was at revision %d", source.Member.Name, source.Start.Keys.Revision)
+	case recovery.Dictated:
+		text = "the db of " + source.Member.Name + ", with its log applied again without the fault"
 	case recovery.OtherCommit:
 		text = fmt.Sprintf("another commit that is still in the db file of %s, at revision %d",
 			source.Member.Name, source.Start.Keys.Revision)
@@ -144,7 +146,7 @@ func shortfallText(s recovery.Shortfall, state *recovery.State) string {
 	case recovery.BadChecksum:
 		return "the file fails its checksum, so some byte of it is wrong"
 	case recovery.KnownWrong:
-		return "the db is known to be wrong, and no log reaches back to where it began"
+		return "the db is known to be wrong, and no log leads from a known state before that to its end"
 	case recovery.EntriesMissing:
 		return fmt.Sprintf("no log holds %s, so nothing committed after entry %d is included",
 			prose.Span("entry", s.Entries.First, s.Entries.Last), s.Entries.First-1)
@@ -155,6 +157,24 @@ func shortfallText(s recovery.Shortfall, state *recovery.State) string {
 		return "the db of " + s.Member.Name + " is too damaged to show whether it had later writes"
 	case recovery.UntiedBackup:
 		return "the log begins with a restore, and nothing shows that it was from the backup of " + source.Name
+	case recovery.UntiedLog:
+		return fmt.Sprintf("nothing shows where the writes in the log of %s lie against %s, as a restore may have "+
+			"come between them", s.Member.Name, source.Name)
+	case recovery.InferredStart:
+		text := "the keys from before the log are inferred from a wrong db"
+		if s.Count > 0 {
+			text += ", and no file has the value of " + prose.Count(s.Count, "key") + " that the log would have kept"
+		}
+		return text
+	case recovery.ContestedKeys:
+		return fmt.Sprintf("the damaged db of %s has other bytes for %s, and nothing shows which are right",
+			s.Member.Name, prose.Count(s.Count, "key"))
+	case recovery.SalvagedAuth:
+		return fmt.Sprintf("%d of the users and roles are from unreachable pages or a backup, so they may be outdated "+
+			"or have been deleted: check them with etcdctl user list and role list", s.Count)
+	case recovery.AuthTurnedOff:
+		return "the user root or its role is lost, so auth is OFF in the snapshot: add root and run etcdctl auth enable " +
+			"before any client can reach the cluster"
 	case recovery.MostlyV2:
 		return v2Text(state.V2)
 	case recovery.LaterWrites:

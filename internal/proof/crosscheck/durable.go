@@ -16,7 +16,8 @@ func (c *Comparison) DurableLogs(m *Member) (logs []*raftlog.Log) {
 	for _, holder := range holders {
 		log := *holder.Log
 		for entry := range log.Between(log.CommittedTo+1, log.Last()) {
-			if entry.Index != log.CommittedTo+1 || entry.Kind == wal.ConfChange || !isOnMajority(entry, holder, holders) {
+			if entry.Index != log.CommittedTo+1 || entry.Kind == wal.ConfChange ||
+				!isOnMajority(entry, holder, holders) && !c.isAppliedByPeer(entry, holder) {
 				break
 			}
 			log.CommittedTo = entry.Index
@@ -24,6 +25,14 @@ func (c *Comparison) DurableLogs(m *Member) (logs []*raftlog.Log) {
 		logs = append(logs, &log)
 	}
 	return logs
+}
+
+// isAppliedByPeer reports whether a peer's db has come to an entry, or to a later one from the same leader.
+func (c *Comparison) isAppliedByPeer(entry wal.Entry, of *Member) bool {
+	return len(c.PeersWhere(of, func(peer *Member, pair *Pair) bool {
+		return pair.Relation == SameLog && !pair.Disagrees() && peer.HasState() &&
+			peer.Applied() >= entry.Index && peer.DB.State.Term == entry.Term
+	})) > 0
 }
 
 // isOnMajority counts only voters that are still in the entry's term. One that got it from a later leader may

@@ -229,7 +229,8 @@ func (c *Comparison) replayFromBase(ctx context.Context, pair *Pair, m *Member) 
 	if !m.Best().IsClean() || !entries.Covers(m.RestoredAt(), m.Applied()) {
 		return nil
 	}
-	result, err := c.checkFrom(ctx, m, entries, logcheck.CheckpointAtRestore(backup.Member, m.RestoredAt()))
+	start := logcheck.CheckpointAtRestore(backup.Member, m.RestoredAt())
+	result, err := c.checkFrom(ctx, m, entries, logcheck.AfterBump(ctx, entries, start, m.Applied(), m.DB.History.Head))
 	if err == nil && isProof(result) {
 		m.WithPeers, m.Peers, pair.gapReplay = result, []string{backup.Name}, result
 		pair.Kinship = Kinship{Basis: KinByRecords}

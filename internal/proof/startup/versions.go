@@ -69,7 +69,7 @@ func (s *start) clusterVersion() Obstacle {
 	}
 	isReplayed := len(seen) == 0 || seen[0] <= s.version.Line
 	for _, event := range s.Events {
-		if event.Kind == member.VersionSet && event.Index > from && event.Index <= s.replay.Last {
+		if event.Kind == member.VersionSet && event.Index > from && event.Index <= s.replay.Last && !s.passesOver(event.Index) {
 			seen = append(seen, release.Parse(event.Version))
 		}
 	}
@@ -98,4 +98,9 @@ func (s *start) clusterVersion() Obstacle {
 		found.Says = "invalid downgrade; server version is lower than determined cluster version"
 	}
 	return found
+}
+
+func (s *start) passesOver(index uint64) bool {
+	entry := s.Log.Find(index)
+	return s.version.Has(release.PassesOverAppliedRequests) && index <= s.index && entry != nil && entry.Kind != wal.V2
 }

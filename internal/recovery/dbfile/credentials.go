@@ -15,8 +15,8 @@ import (
 	"github.com/etcd-forensics/etcd-forensics/internal/member/raftlog"
 )
 
-// Credentials carries password hashes from the evidence into the snapshot. This is the only code
-// that reads them. The zero value has none.
+// Credentials carries password hashes from the evidence into the snapshot. Only this package
+// reads them. The zero value has none.
 type Credentials struct {
 	users map[string]*authpb.User
 }
@@ -69,6 +69,13 @@ func (c *Credentials) Apply(entries *raftlog.Contiguous, step *raftlog.Step) err
 		user.Password, err = bcrypt.GenerateFromPassword([]byte(plain[:min(len(plain), 72)]), bcrypt.DefaultCost)
 	}
 	return err
+}
+
+// Adopt takes a user's password from others, unless the log has given one.
+func (c *Credentials) Adopt(name string, others *Credentials) {
+	if c.users[name] == nil {
+		c.users[name] = others.users[name]
+	}
 }
 
 func (c *Credentials) user(name string, roles []string) *authpb.User {

@@ -1,7 +1,9 @@
 package rescue
 
 import (
+	"bytes"
 	"slices"
+	"sort"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
 	"github.com/etcd-forensics/etcd-forensics/internal/etcd/model"
@@ -69,11 +71,21 @@ func (r *rescuer) writtenBy(op *request.Op, index uint64) (keys []*key) {
 	case len(op.End) == 0:
 		keys = append(keys, r.keyOf(op.Key))
 	default:
-		for _, id := range r.Table.InSpan(op.Span) {
+		for _, id := range r.inSpan(op.Span) {
 			keys = append(keys, r.keys[id])
 		}
 	}
 	return slices.DeleteFunc(keys, func(k *key) bool { return k == nil || k.reflects >= index })
+}
+
+// inSpan returns the keys of a range that can be live. Records and logged puts have named them all by now.
+func (r *rescuer) inSpan(span request.Span) []keyspace.KeyID {
+	if r.sorted == nil {
+		r.sorted = r.Table.InSpan(request.Span{End: []byte{0}})
+	}
+	from := sort.Search(len(r.sorted), func(i int) bool { return bytes.Compare(r.Table.Key(r.sorted[i]), span.Key) >= 0 })
+	rest := r.sorted[from:]
+	return rest[:sort.Search(len(rest), func(i int) bool { return !span.Contains(r.Table.Key(rest[i])) })]
 }
 
 func (r *rescuer) execute(step *raftlog.Step, op *request.Op) {

@@ -65,6 +65,8 @@ type rescuer struct {
 	cursor raftlog.Cursor
 	keys   map[keyspace.KeyID]*key
 	leased map[int64][]*key
+	// sorted is all keys in byte order, once a range delete needs them.
+	sorted []keyspace.KeyID
 	// revoked holds the leases whose last entry so far is a revoke.
 	revoked map[int64]bool
 	// followed is the last entry so far, and runStart the first since the last gap.

@@ -1,6 +1,7 @@
 package recovery_test
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -217,5 +218,25 @@ func TestAValueWithABlankPageIsDoubtful(t *testing.T) {
 	grade(t, "a blank page", state, values(keys))
 	if len(state.Doubtful) > len(live)/2 {
 		t.Errorf("%d of %d keys are doubtful", len(state.Doubtful), len(live))
+	}
+}
+
+// With auth on and no root, nobody could use or mend the restored cluster.
+func TestAuthIsTurnedOffOnlyIfRootIsLost(t *testing.T) {
+	files := readVolume(t, fixtures.Unpack(t, "rescue/control-branches")+"/users")
+	for _, isRootLost := range []bool{false, true} {
+		if isRootLost {
+			for page := range slices.Chunk(files[dbPath], pageSize) {
+				if bytes.Contains(page, []byte("root\n\x04root\x12")) {
+					clear(page)
+				}
+			}
+		}
+		state, err := rebuild(t, recovery.Target{}, files.save(t, t.TempDir()+"/m1"))
+		incidenttest.Must(t, err)
+		saysSo := slices.ContainsFunc(state.Shortfalls, func(s recovery.Shortfall) bool { return s.Kind == recovery.AuthTurnedOff })
+		if _, hasRoot := state.Auth.Users["root"]; state.Auth.Enabled == isRootLost || hasRoot == isRootLost || saysSo != isRootLost {
+			t.Errorf("root is lost: %v; auth is on: %v, with %d users and %+v", isRootLost, state.Auth.Enabled, len(state.Auth.Users), state.Shortfalls)
+		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 func (c *Comparison) findHeirs(ctx context.Context) error {
 	for _, wrong := range c.Where(func(m *Member) bool { return isCheckable(m) && m.Best().First() != nil }) {
 		for m, pair := range c.PairsOf(wrong) {
-			if !isCheckable(m) || !isSound(m) || m.Best().HasKnownStart() || !pair.isAcrossGapFrom(wrong) {
+			if !isCheckable(m) || !isSound(m) || m.Best().HasKnownStart() || c.isSettled(m, wrong) || !pair.isAcrossGapFrom(wrong) {
 				continue
 			}
 			if err := c.checkHeir(ctx, m, wrong); err != nil {
@@ -36,12 +36,13 @@ func (c *Comparison) checkHeir(ctx context.Context, m, wrong *Member) error {
 	if good == nil || !entries.Covers(good.Index, m.Applied()) {
 		return nil
 	}
-	fromWrong, err := c.checkFrom(ctx, m, entries, logcheck.CheckpointAtHead(wrong.Member, entries))
-	if err != nil || !isProof(fromWrong) {
+	fromGood, err := c.checkFrom(ctx, m, entries, good)
+	if err != nil || fromGood.First() == nil {
+		c.Pair(m, wrong).hasEscaped = err == nil && fromGood.HasChecked()
 		return err
 	}
-	fromGood, err := c.checkFrom(ctx, m, entries, good)
-	if err == nil && fromGood.First() != nil {
+	fromWrong, err := c.checkFrom(ctx, m, entries, logcheck.CheckpointAtHead(wrong.Member, entries))
+	if err == nil && isProof(fromWrong) {
 		m.WithPeers, m.Peers = fromWrong.WithFaultOf(wrong.Best()), []string{wrong.Name}
 	}
 	return err
@@ -49,11 +50,11 @@ func (c *Comparison) checkHeir(ctx context.Context, m, wrong *Member) error {
 
 // MayShareFault reports whether m lies beyond the fault of a wrong member, and nothing shows that it escaped it.
 func (c *Comparison) MayShareFault(m, wrong *Member) bool {
-	pair := c.Pair(m, wrong)
-	if wrong.Blame == nil || pair == nil || !m.HasKeys() || !pair.isAcrossGapFrom(wrong) || pair.Disagrees() {
+	pair, fault := c.Pair(m, wrong), wrong.Blame
+	if fault == nil || pair == nil || !pair.isAcrossGapFrom(wrong) || pair.hasEscaped || m.Best().HasKnownStart() {
 		return false
 	}
-	from := max(wrong.Blame.Among.First, wrong.Blame.Entry.Index)
-	isChecked := !m.Alignment().IsEmpty() && m.Alignment().Start() < from
-	return !isChecked && !c.TakesASide(m)
+	// A fault that shifts the revisions would have shown in m's own check, and a lost record need not.
+	isChecked := !m.Alignment().IsEmpty() && m.Alignment().Start() < max(fault.Among.First, fault.Entry.Index)
+	return (!isChecked || fault.Kind == logcheck.Absent) && !c.TakesASide(m)
 }

@@ -56,6 +56,8 @@ type Pair struct {
 	// gapReplay is the check of the later db from the earlier, if one stops before the other's
 	// compaction point and a log leads from one to the other.
 	gapReplay *logcheck.Result
+	// hasEscaped is set if one is wrong, and the log leads from before its fault to the other.
+	hasEscaped bool
 	// isMisfit is set if one has no log, and is not what the other's log dictates.
 	isMisfit bool
 	// isUncounted is set if there may be a CountMismatch that the evidence cannot settle.

@@ -86,7 +86,7 @@ func NewCourse(ctx context.Context, in *incident.Incident, plan *Plan, request R
 	case err == nil:
 		// The log may have given keys that no db shows.
 		c.Plan, c.Distribution = plan, c.Distribution.Again(in, state.Keys)
-		c.Plan = c.Plan.keeping(in, state.Source)
+		c.Plan = c.keeping(in, state.Source)
 		c.noteRestoredState(state)
 		state.Order = byteOrder(in)
 	case request.Snapshot || ctx.Err() != nil:

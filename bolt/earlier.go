@@ -39,7 +39,9 @@ func (db *DB) OtherCommits(ctx context.Context) ([]*DB, error) {
 		if err := commit.readBuckets(ctx); err != nil {
 			return nil, err
 		}
-		if _, hasMeta := commit.bucket("meta"); hasMeta && !commit.rootLost {
+		// The first and the last of etcd's buckets, or else it is only one leaf of such a tree.
+		_, hasFirst := commit.bucket("alarm")
+		if _, hasLast := commit.bucket("meta"); hasFirst && hasLast && !commit.rootLost {
 			commits = append(commits, commit)
 		}
 	}

@@ -113,8 +113,9 @@ func (c *ownCheck) run(ctx context.Context, options logcheck.Options) error {
 		c.checked.Own = &logcheck.Result{Pairing: m.Pairing}
 		return nil
 	}
-	// A restore counts entries anew, so a backup's index may count along the log before it.
-	options.MayBeOtherLog = m.DB.Saved && m.RestoredAt() != 0
+	// A restore counts entries anew, so a backup's index may count along the log before it. A purged log
+	// no longer shows whether it began with one.
+	options.MayBeOtherLog = m.DB.Saved && m.Log != nil && (m.RestoredAt() != 0 || m.Log.First() > 1)
 	result, err := logcheck.Check(ctx, m, options)
 	if err != nil {
 		return err

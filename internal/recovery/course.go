@@ -126,6 +126,11 @@ func (c *Course) HasOnlyBadBackups() bool {
 	return len(c.Good)+len(c.Bad) == 0 && c.State != nil && len(c.State.Shortfalls) > 0 && c.Base.Log == nil
 }
 
+// RestoresRemains reports whether the state is made of a bad member's files, whichever backup agrees with them.
+func (c *Course) RestoresRemains() bool {
+	return c.State != nil && (c.State.Source.Kind == Rescued || c.State.Source.Kind == Remains && slices.Contains(c.Bad, c.State.Source.Member))
+}
+
 // GoesBack reports whether the restore is to an earlier point that the user chose.
 func (c *Course) GoesBack() bool { return c.Target != Target{} }
 

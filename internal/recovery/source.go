@@ -140,7 +140,7 @@ func (f *finder) isBeforeTarget(m *incident.Member) bool {
 
 func (f *finder) soundDB() *Source {
 	usable := slices.DeleteFunc(f.relatives(), func(m *incident.Member) bool {
-		isRejected := f.in.IsWrong(m) && !f.believeBase
+		isRejected := (f.in.IsWrong(m) || m.Best().AuthDiffers && !f.isChosen) && !f.believeBase
 		return !isWhole(m) || isRejected || !f.isBeforeTarget(m)
 	})
 	if len(usable) == 0 {

@@ -20,9 +20,12 @@ import (
 func untiedLogs(in *incident.Incident, m *incident.Member) []*incident.Member {
 	return in.PeersWhere(m, func(other *incident.Member, pair *crosscheck.Pair) bool {
 		isOpen := pair.Relation == crosscheck.Unknown || pair.Relation == crosscheck.SharedPast
-		return m.Log == nil && isOpen && !other.HasKeys() && usableLog(other) != nil &&
-			other.Log.FirstOf(0, other.Log.CommittedTo, wal.Put, wal.Delete, wal.Txn) != 0
+		return m.Log == nil && isOpen && !other.HasKeys() && hasWrites(other)
 	})
+}
+
+func hasWrites(m *incident.Member) bool {
+	return m.HasPayloads() && m.Log.FirstOf(0, m.Log.CommittedTo, wal.Put, wal.Delete, wal.Txn) != 0
 }
 
 // requireFit refuses a backup that a log shows to be from another history.
@@ -54,7 +57,11 @@ func (r *rebuild) noteUntiedLog() {
 	if source.Kind != SoundDB || r.isChosen && r.state.Index == source.Start.Index || r.isAtTarget(source) {
 		return
 	}
-	for _, m := range untiedLogs(r.in, source.Member) {
+	logs := untiedLogs(r.in, source.Member)
+	if m := source.Member; hasWrites(m) && (m.OwnLog() == nil || m.DB.Saved && !m.Best().HasChecked()) {
+		logs = append(logs, m) // the user has paired the two
+	}
+	for _, m := range logs {
 		// A log that begins right after the backup has nothing to tie it, but is hardly a chance fit.
 		if m.Log.First() != source.Start.Index+1 {
 			r.fallShort(Shortfall{Kind: UntiedLog, Member: m})

@@ -158,7 +158,7 @@ func sourceOf(m *incident.Member) string {
 func walCheck(m *incident.Member) WALCheck {
 	check := WALCheck{Result: Unavailable, Coverage: coverageOf(m, m.Own), AppliedEntries: appliedEntries(m)}
 	if m.WithPeers != nil {
-		check.WithPeers = &PeerCheck{Peers: m.Peers, Fits: m.WithPeers.IsClean(), Coverage: coverageOf(m, m.WithPeers)}
+		check.WithPeers = &PeerCheck{Peers: m.Peers, Fits: m.WithPeers.IsClean() && m.Blame == nil, Coverage: coverageOf(m, m.WithPeers)}
 	}
 	switch {
 	case m.Own == nil:

@@ -96,8 +96,7 @@ func NewRecovery(
 
 func keptNames(course *recovery.Course) []string {
 	kept := course.Good
-	isRescued := course.State != nil && course.State.Source.Kind == recovery.Rescued
-	if len(kept) == 0 && course.Kept != nil && !isRescued {
+	if len(kept) == 0 && course.Kept != nil && !course.RestoresRemains() {
 		kept = slices.DeleteFunc(slices.Clone(course.Kept.Members), func(m *incident.Member) bool {
 			return slices.Contains(course.Bad, m)
 		})

@@ -158,7 +158,7 @@ func shortfallText(s recovery.Shortfall, state *recovery.State) string {
 	case recovery.UntiedBackup:
 		return "the log begins with a restore, and nothing shows that it was from the backup of " + source.Name
 	case recovery.UntiedLog:
-		return fmt.Sprintf("nothing shows where the writes in the log of %s lie against %s, as a restore may have "+
+		return fmt.Sprintf("nothing shows where the writes in the log of %s lie against the db of %s, as a restore may have "+
 			"come between them", s.Member.Name, source.Name)
 	case recovery.InferredStart:
 		text := "the keys from before the log are inferred from a wrong db"

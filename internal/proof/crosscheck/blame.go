@@ -36,6 +36,7 @@ func (c *Comparison) blame() {
 	for _, pair := range c.Pairs {
 		c.blameCopy(pair, pair.A)
 		c.blameCopy(pair, pair.B)
+		pair.blameForebear()
 	}
 	for _, pair := range c.Pairs {
 		pair.blameDeltas(pair.A)
@@ -132,15 +133,17 @@ func (c *Comparison) blameCopy(pair *Pair, m *Member) {
 	// Where m's own check covers the place and finds no fault, it has those records by right.
 	isCleared := m.Alignment().Outcome(theirs.Entry.Index) == model.Wrote ||
 		theirs.At.IsExact() && m.Alignment().Index(theirs.At.Revision) != 0
+	// It is not cleared by a refusal that its check has only assumed, and the peer's has ruled out.
+	isAlsoSkipped := theirs.Kind == logcheck.Skipped && m.Alignment().Outcome(theirs.At.Index) == model.Refused
 	// If the peer's last revision is the fault, a later entry may have made the same one on m.
 	endsInRepeat := theirs.Kind == logcheck.Repeated && pair.Keys.To == theirs.At.Revision
 	mayBeLater := endsInRepeat && m.Applied() > pair.Other(m).Applied()
-	if !holdsTheFault || isCleared || mayBeLater {
+	if !holdsTheFault || isCleared && !isAlsoSkipped || mayBeLater {
 		return
 	}
 	// Compaction may have erased all trace of the fault, and then equal records prove nothing.
 	differsFromSome := len(c.PeersWhere(m, func(_ *Member, p *Pair) bool { return p.Split != nil })) > 0
-	if differsFromSome || theirs.At.Earliest > pair.Keys.From {
+	if differsFromSome || isAlsoSkipped || theirs.At.Earliest > pair.Keys.From {
 		m.Blame = new(*theirs)
 	}
 }

@@ -5,7 +5,7 @@
 //  1. pair.go compares every two members, db with db and log with log, and finds their [Relation].
 //     removal.go finds a fork by the membership, and kinship.go a common past of two clusters.
 //  2. peers.go checks each db again where a peer's log or db reaches further than its own log, and
-//     heir.go where a wrong db may be its past.
+//     heir.go where it may have gone on from a wrong db.
 //  3. count.go tells lag from a member whose head does not fit its applied index.
 //  4. split.go finds where each pair parts, and the first divergence of all.
 //  5. blame.go names the members that are wrong, and group.go those that agree.

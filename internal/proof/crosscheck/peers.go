@@ -230,7 +230,11 @@ func (c *Comparison) replayFromBase(ctx context.Context, pair *Pair, m *Member) 
 		return nil
 	}
 	start := logcheck.CheckpointAtRestore(backup.Member, m.RestoredAt())
-	result, err := c.checkFrom(ctx, m, entries, logcheck.AfterBump(ctx, entries, start, m.Applied(), m.DB.History.Head))
+	// A bump can make up for any number of revisions, so only the db's old records can refute a wrong backup.
+	if len(m.DB.History.Lost) == 0 {
+		start = logcheck.AfterBump(ctx, entries, start, m.Applied(), m.DB.History.Head)
+	}
+	result, err := c.checkFrom(ctx, m, entries, start)
 	if err == nil && isProof(result) {
 		m.WithPeers, m.Peers, pair.gapReplay = result, []string{backup.Name}, result
 		pair.Kinship = Kinship{Basis: KinByRecords}

@@ -91,6 +91,18 @@ func (a *Alignment) Before(index uint64) *Alignment {
 	return &Alignment{a.start, a.revisions[:count], a.outcomes[:count], unproved}
 }
 
+// withoutIdle returns a copy that keeps only the writes and the refusals among the outcomes.
+func (a *Alignment) withoutIdle() *Alignment {
+	kept := *a
+	kept.outcomes = slices.Clone(a.outcomes)
+	for i, outcome := range kept.outcomes {
+		if outcome != model.Wrote && !outcome.IsRefusal() {
+			kept.outcomes[i] = model.NotKnown
+		}
+	}
+	return &kept
+}
+
 // from returns the part that concerns the entries after index.
 func (a *Alignment) from(index uint64) Alignment {
 	later := Alignment{index, slices.Clone(a.revisions[index-a.start:]), slices.Clone(a.outcomes[index-a.start:]), nil}

@@ -1,6 +1,7 @@
 package logcheck
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/etcd-forensics/etcd-forensics/bolt"
@@ -13,7 +14,7 @@ import (
 
 // Dictated replays a purged log from the proposed start of a member that has a fault, without that fault.
 // Only the revisions after the start are true. It returns nil if the outcome of an entry would rest on what
-// the proposal has made up.
+// the proposal has made up, or on state that no log shows.
 func Dictated(
 	ctx context.Context, log *raftlog.Contiguous, db *keyspace.History, r *Result, goal Goal,
 ) (*Replayed, error) {
@@ -24,15 +25,23 @@ func Dictated(
 	start := r.Proposal.withOtherKeys(db)
 	c := newChecker(ctx, &member.Backend{History: db, State: &bolt.State{}}, goal.Member,
 		Options{Log: log, Start: start}, &defaultLimits)
+	// After the fault, an entry that had nothing to write on the member shows nothing of whether it is refused.
+	afterFault, isGuessed := cmp.Or(goal.Follow, r.Alignment.withoutIdle()), false
 	goal.Follow = &r.Proposal.Course
 	replayer := c.replayerFrom(start, goal, reading{older: goal.OlderBehaviour})
+	replayer.onOpen = func(index uint64, variants model.Variant) {
+		isGuessed = isGuessed || index > fault.At.Index && variants&model.UnknownState != 0
+	}
 	replayed := &Replayed{Alignment: alignmentFrom(start.Index, start.Keys.Revision)}
 	for !replayer.isDone() {
 		index := replayer.index + 1
+		if index > fault.At.Index {
+			replayer.goal.Follow = afterFault
+		}
 		isDoubtful := index > fault.At.Index && c.readsMadeUp(index, replayer.keys.View(), r.Proposal)
 		outcome := replayer.next()
 		isAsOnMember := (outcome == model.Wrote) == (r.Alignment.outcomeOf(index) == model.Wrote)
-		if outcome == model.NotKnown || isDoubtful && (!isAsOnMember || len(c.step(index).Op.Compares) > 1) {
+		if outcome == model.NotKnown || isGuessed || isDoubtful && (!isAsOnMember || len(c.step(index).Op.Compares) > 1) {
 			return nil, c.ctx.Err()
 		}
 		replayed.Alignment.add(replayer.keys.Revision(), outcome)

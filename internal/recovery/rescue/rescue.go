@@ -199,7 +199,8 @@ func (r *rescuer) collect() *Rescued {
 	for _, k := range r.keys {
 		// A revoke deletes its keys, so one whose lease is gone comes from a stale page.
 		isExpired := !k.isInTree && k.record.Lease != 0 && r.control.Lease(k.record.Lease) == model.No
-		if k.isLive && !isExpired {
+		// A guard can suggest that a key is live, although no record and no later put gives it a value.
+		if k.isLive && !isExpired && k.record.Source != 0 {
 			live = append(live, k)
 		}
 	}
